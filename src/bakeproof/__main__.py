@@ -1,0 +1,5 @@
+import sys
+
+from bakeproof.cli.main import main
+
+sys.exit(main())
