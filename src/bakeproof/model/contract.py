@@ -1,0 +1,74 @@
+"""The contract: what an image must be able to do, and what may be excused."""
+
+import datetime
+import re
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from packaging.requirements import Requirement
+
+DEFAULT_PROBE_TIMEOUT = 120.0
+# Packages that compile on the first request, and whose needs bakeproof knows.
+JIT_COMPILERS = ("flashinfer", "inductor", "triton")
+
+
+@dataclass(frozen=True)
+class Relink:
+    match: str
+    add: tuple[str, ...]
+    optional: bool = False
+
+
+@dataclass(frozen=True)
+class Waiver:
+    check: str
+    match: str
+    reason: str
+    review_by: datetime.date | None = None
+
+
+@dataclass(frozen=True)
+class Contract:
+    """Distribution names, in `patches` and in `distributions`, are canonical."""
+
+    patches: tuple[str, ...] = ()
+    inherited: Literal["error", "warn"] = "error"
+    distributions: tuple[Requirement, ...] = ()
+    imports: tuple[str, ...] = ()
+    commands: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    jit: tuple[str, ...] = ()
+    any_user: bool = False
+    host_libraries: tuple[str, ...] = ()
+    probe_env: Mapping[str, str] = field(default_factory=dict)
+    probe_timeout: float = DEFAULT_PROBE_TIMEOUT
+    relinks: tuple[Relink, ...] = ()
+    waivers: tuple[Waiver, ...] = ()
+
+
+def split_command(command: str) -> tuple[dict[str, str], list[str]]:
+    """A command's leading NAME=value settings, and its words. No shell is involved."""
+    words = shlex.split(command)
+    settings = {}
+    while words and "=" in words[0] and words[0].partition("=")[0].isidentifier():
+        name, _, value = words.pop(0).partition("=")
+        settings[name] = value
+    return settings, words
+
+
+def expanded(probe_env: Mapping[str, str], env: Mapping[str, str]) -> dict[str, str]:
+    """`[probe] env` with each ${NAME} taken from the image's ENV."""
+    return {
+        name: re.sub(r"\$\{(\w+)\}", lambda found: env.get(found[1], ""), value)
+        for name, value in probe_env.items()
+    }
+
+
+def load_contract(path: Path) -> Contract:
+    """Read a contract and those it extends. Raises BakeproofError if one is malformed."""
+    from bakeproof.model.contract_reader import read_contract
+
+    return read_contract(path)
