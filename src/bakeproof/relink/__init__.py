@@ -1,0 +1,1 @@
+"""Repairs run paths, so that a library finds the neighbours it needs."""

@@ -1,0 +1,86 @@
+"""Works out which files need a new run path. Writes nothing."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from bakeproof.errors import BakeproofError, FaultError
+from bakeproof.model.contract import Relink
+from bakeproof.model.elf import DamagedElf, read_elf
+from bakeproof.model.python_env import PythonEnv
+from bakeproof.model.rootfs import Root
+from bakeproof.relink.matching import matching_files
+from bakeproof.relink.run_path import RunPath, require_sound_folder
+
+
+@dataclass(frozen=True)
+class Repair:
+    path: str  # inside the root, with links resolved
+    file: Path  # the same file on this machine
+    before: RunPath
+    after: RunPath
+
+
+class Plan:
+    def __init__(self, root: Root, python: PythonEnv | None) -> None:
+        self._root = root
+        self._python = python
+        self._matched: dict[str, Repair] = {}
+
+    @property
+    def repairs(self) -> list[Repair]:
+        return [repair for repair in self._matched.values() if repair.after != repair.before]
+
+    @property
+    def files_matched(self) -> int:
+        return len(self._matched)
+
+    def add_rule(self, rule: Relink) -> None:
+        folders = self._python.search_path if self._python else ()
+        files = matching_files(self._root, rule.match, folders)
+        # A glob may also catch what has no run path, such as a linker script or a static program.
+        elf_files = [path for path in files if self._add(path, rule.add)]
+        if elf_files or rule.optional:
+            return
+        if files:
+            cause = f"it matches only files that aren't dynamically linked, such as {files[0]}"
+        elif rule.match.startswith("/"):
+            cause = "no file matches"
+        elif folders:
+            cause = f"no file matches in {', '.join(folders)}"
+        else:
+            cause = "it is relative to Python's import folders, and no Python was found"
+        raise FaultError(
+            f'[[relink]] match = "{rule.match}" has nothing to repair: {cause}',
+            fix="correct `match`, or set `optional = true` if some bases lack the file",
+        )
+
+    def add_file(self, path: str, folders: Iterable[str]) -> None:
+        real = self._root.resolve(path)
+        if real is None:
+            raise BakeproofError(f"no such file: {path}")
+        if not self._root.is_file(real) or not self._add(real, folders):
+            raise BakeproofError(f"{path} is not a dynamically linked ELF file")
+
+    def _add(self, path: str, folders: Iterable[str]) -> bool:
+        """False if `path` can't have a run path. Several rules for one file make one repair."""
+        additions = tuple(folders)
+        for folder in additions:
+            require_sound_folder(folder)
+        repair = self._matched.get(path) or self._read(path)
+        if repair is None:
+            return False
+        after = repair.after.appended(additions)
+        self._matched[path] = Repair(path, repair.file, repair.before, after)
+        return True
+
+    def _read(self, path: str) -> Repair | None:
+        file = self._root.host_path(path)
+        try:
+            elf = read_elf(file) if file else None
+        except DamagedElf as error:
+            raise FaultError(f"can't relink {path}, which is damaged: {error}") from error
+        if file is None or elf is None or not elf.dynamic:
+            return None
+        run_path = RunPath.of(elf)
+        return Repair(path, Path(file), run_path, run_path)

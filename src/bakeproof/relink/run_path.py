@@ -1,0 +1,61 @@
+"""The folders that an ELF file names for its own libraries, and how to add to them."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from bakeproof.errors import BakeproofError
+from bakeproof.model.elf import Elf
+
+_ANCHORED = re.compile(r"/|\$ORIGIN(/|$)|\$\{ORIGIN\}(/|$)")
+
+
+@dataclass(frozen=True)
+class RunPath:
+    tag: Literal["RPATH", "RUNPATH"]
+    folders: tuple[str, ...]
+
+    @classmethod
+    def of(cls, elf: Elf) -> "RunPath":
+        """The entry that the loader obeys: RUNPATH, where a file has both."""
+        if elf.runpath is None and elf.rpath is not None:
+            return cls("RPATH", tuple(elf.rpath.split(":")))
+        return cls("RUNPATH", tuple(elf.runpath.split(":") if elf.runpath else ()))
+
+    def appended(self, additions: Iterable[str]) -> "RunPath":
+        """The same kind of entry with `additions` last, and no repeated or empty element."""
+        folders: dict[str, str] = {}
+        for folder in (*self.folders, *additions):
+            # The loader reads an empty element as the working directory.
+            if folder:
+                folders.setdefault(_identity(folder), folder)
+        return RunPath(self.tag, tuple(folders.values()))
+
+    def __str__(self) -> str:
+        return ":".join(self.folders)
+
+
+def _identity(folder: str) -> str:
+    """One spelling for each folder. `..` stays, since it may follow a symbolic link."""
+    parts = folder.replace("${ORIGIN}", "$ORIGIN").split("/")
+    return "/".join([parts[0], *(part for part in parts[1:] if part not in ("", "."))])
+
+
+def require_sound_folder(folder: str) -> None:
+    """Refuse an addition that the loader would look for in the working directory."""
+    if not folder:
+        raise BakeproofError(
+            "can't add an empty folder to a run path",
+            fix="in a shell, write '$ORIGIN' in single quotes",
+        )
+    if ":" in folder or "\0" in folder:
+        raise BakeproofError(
+            f"can't add {folder!r} to a run path: it isn't one folder",
+            fix="give each folder on its own",
+        )
+    if not _ANCHORED.match(folder):
+        raise BakeproofError(
+            f"can't add {folder!r} to a run path: it would depend on the working directory",
+            fix="start it with / or with $ORIGIN (one dollar sign)",
+        )
