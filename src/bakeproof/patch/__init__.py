@@ -1,0 +1,1 @@
+"""The numbered patch series."""

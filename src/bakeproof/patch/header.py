@@ -1,0 +1,135 @@
+"""A patch's DEP-3 header, and the versions that it speaks for."""
+
+import difflib
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from packaging.specifiers import InvalidSpecifier, Specifier, SpecifierSet
+from packaging.version import InvalidVersion, Version
+
+from bakeproof.errors import BakeproofError
+
+PLACEHOLDER = "FILL IN"
+_FIELD = re.compile(r"([A-Za-z][\w-]*(?: [A-Za-z]+)?) ?:(.*)")
+# A slip in one of these would change what the patch does, so they are read strictly.
+_DECISIVE = ("applies-to", "fixed-in", "proof-fails-with", "compiled-at-run-time")
+
+
+@dataclass(frozen=True)
+class Header:
+    description: str = ""
+    applies_to: SpecifierSet | None = None
+    fixed_in: Version | None = None
+    proof_fails_with: str = ""
+    compiled_at_run_time: bool = False
+
+    def is_fixed(self, version: Version) -> bool:
+        # A pre-release of the fixed version may not have the fix yet, so it doesn't count.
+        return self.fixed_in is not None and version >= self.fixed_in
+
+    def covers(self, version: Version) -> bool:
+        in_range = all(_matches(clause, version) for clause in self.applies_to or ())
+        return in_range and not self.is_fixed(version)
+
+    @property
+    def versions(self) -> str:
+        clauses = sorted(map(str, self.applies_to or ()), reverse=True)
+        text = ",".join(clauses) or "every version"
+        return f"{text}, fixed in {self.fixed_in}" if self.fixed_in else text
+
+
+def _matches(clause: Specifier, version: Version) -> bool:
+    """0.23.0rc1 and 0.23.0+empty count as 0.23.0, unless the clause itself is that precise."""
+    if re.fullmatch(r"[\d.*]+", clause.version):
+        version = Version(version.base_version)
+    return clause.contains(version, prereleases=True)
+
+
+def shared_version(first: Header, second: Header) -> Version | None:
+    """A version that both cover. If there is one, it lies at or just above some bound."""
+    candidates = {Version("0"), *_near_bounds(first), *_near_bounds(second)}
+    shared = [version for version in candidates if first.covers(version) and second.covers(version)]
+    return min(shared, key=lambda version: (len(version.release) > 3, version), default=None)
+
+
+def _near_bounds(header: Header) -> Iterator[Version]:
+    for clause in header.applies_to or ():
+        try:
+            bound = Version(clause.version.removesuffix(".*"))
+        except InvalidVersion:
+            continue
+        *leading, last = bound.release
+        yield bound
+        yield Version(bound.base_version)
+        yield Version(bound.base_version + ".1")
+        yield Version(bound.base_version + ".0.0.1")
+        yield Version(".".join(map(str, [*leading, last + 1])))
+
+
+def parse_header(prose: Iterable[str], label: str) -> Header:
+    fields = _fields(prose, label)
+    unfilled = [name.title() for name, lines in fields.items() if lines[0].startswith(PLACEHOLDER)]
+    if unfilled:
+        raise BakeproofError(
+            f"{label}: the header isn't filled in: {', '.join(unfilled)}",
+            fix=f"replace each `{PLACEHOLDER}` line, or delete the fields that don't apply",
+        )
+    values = {name: " ".join(filter(None, lines)) for name, lines in fields.items()}
+    summary = next(filter(None, fields.get("description", [])), "")
+    return Header(
+        description=summary or re.sub(r"^\[.*?\]\s*", "", values.get("subject", "")),
+        applies_to=_applies_to(values.get("applies-to"), label),
+        fixed_in=_fixed_in(values.get("fixed-in"), label),
+        proof_fails_with=values.get("proof-fails-with", ""),
+        compiled_at_run_time=values.get("compiled-at-run-time", "").lower() == "yes",
+    )
+
+
+def _fields(prose: Iterable[str], label: str) -> dict[str, list[str]]:
+    fields: dict[str, list[str]] = {}
+    current: list[str] = []
+    for raw in prose:
+        line = re.sub(r"^# ?", "", raw.rstrip())  # DEP-3 allows a header in comments
+        match = _FIELD.fullmatch(line.lstrip())
+        name = match[1].lower() if match else ""
+        # `git show` indents the commit message, and any field in it.
+        if line[:1].isspace() and name not in _DECISIVE:
+            current.append(line.strip())
+            continue
+        current = [match[2].strip() if match else ""]
+        if not match:
+            continue
+        if name in _DECISIVE and name in fields:
+            raise BakeproofError(f"{label}: {match[1]} is given twice", fix="keep one")
+        meant = difflib.get_close_matches(name, _DECISIVE, n=1, cutoff=0.77)
+        if meant and name not in _DECISIVE:
+            raise BakeproofError(
+                f"{label}: unknown field {match[1]}", fix=f"did you mean {meant[0].title()}?"
+            )
+        fields.setdefault(name, current)
+    return fields
+
+
+def _applies_to(value: str | None, label: str) -> SpecifierSet | None:
+    if value is None:
+        return None
+    try:
+        if specifier := SpecifierSet(value):
+            return specifier
+    except InvalidSpecifier:
+        pass
+    raise BakeproofError(
+        f"{label}: Applies-To: {value!r} is not a version specifier",
+        fix="write it as `>=0.23,<0.24` or `==0.23.*`",
+    )
+
+
+def _fixed_in(value: str | None, label: str) -> Version | None:
+    try:
+        return None if value is None else Version(value)
+    except InvalidVersion:
+        raise BakeproofError(
+            f"{label}: Fixed-In: {value!r} is not a version",
+            fix="give the first release that has the fix, such as `0.34.0`",
+        ) from None

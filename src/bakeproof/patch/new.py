@@ -1,0 +1,197 @@
+"""`patch new`: turns an edited copy of a package into the next patch of its series."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
+
+from bakeproof.errors import BakeproofError
+from bakeproof.model.patch_ledger import APPLIED
+from bakeproof.patch.header import PLACEHOLDER
+from bakeproof.patch.history import Edit, Step
+from bakeproof.patch.hunks import Conflict, apply_hunks, decode, encode, make_hunks
+from bakeproof.patch.package import File, Package
+from bakeproof.patch.placement import is_compiled_source
+from bakeproof.patch.plan import plan_series
+from bakeproof.patch.series import Fix, load_series
+
+_SLUG = re.compile(r"[A-Za-z0-9][\w-]*", re.ASCII)
+_LITTER = re.compile(r"__pycache__|\.git|\.DS_Store|\.\w+_cache|.*(\.pyc|\.orig|\.rej|\.sw.|~)")
+_HEADER = f"""\
+Description: {PLACEHOLDER}: one line that says what this fixes
+ Then what goes wrong without it, and how it works.
+Origin: {PLACEHOLDER}: `vendor` for your own work, or `upstream, URL` or `backport, URL`
+Bug: {PLACEHOLDER}: the upstream report's URL
+Forwarded: {PLACEHOLDER}: the upstream pull request's URL, `no` or `not-needed`
+Applies-To: {{versions}}
+Proof-Fails-With: {PLACEHOLDER}: words from the proof's AssertionError on the unpatched package
+---
+"""
+
+
+@dataclass(frozen=True)
+class NewPatch:
+    path: Path
+    files: tuple[str, ...]
+    notices: tuple[str, ...]
+
+
+def write_new_patch(package: Package, edited: Path, folder: Path, slug: str) -> NewPatch:
+    """Compare `edited` with the package as the series leaves it. The package isn't changed."""
+    series = load_series(folder) if folder.is_dir() else ()
+    major, minor = _release_line(package)
+    path = folder / _file_name(series, slug, package, f"{major}.{minor}")
+    steps = plan_series(package, series, allow_uncovered=True).steps
+    changes = dict(_differences(package, _package_folders(package, edited), steps))
+    if not changes:
+        raise BakeproofError(
+            f"{edited} doesn't differ from {package} with its patches",
+            fix="edit a copy; if you edited the package in place, compare with --version V",
+        )
+    text = _HEADER.format(versions=f">={major}.{minor},<{major}.{minor + 1}")
+    text += "".join(_file_diff(name, package.read(name), file) for name, file in changes.items())
+    folder.mkdir(parents=True, exist_ok=True)
+    with path.open("xb") as stream:
+        stream.write(encode(text))
+    notices = tuple(
+        f"warning: {name} is compiled source, so `patch apply` will refuse this patch"
+        for name in filter(is_compiled_source, changes)
+    )
+    return NewPatch(path, tuple(changes), notices)
+
+
+def _release_line(package: Package) -> tuple[int, int]:
+    try:
+        version = Version(package.distribution.version)
+    except InvalidVersion:
+        raise BakeproofError(f"{package} has no version that a range could name") from None
+    return version.major, version.minor
+
+
+def _file_name(series: Sequence[Fix], slug: str, package: Package, line: str) -> str:
+    if not _SLUG.fullmatch(slug):
+        raise BakeproofError(
+            f"{slug!r} can't be part of a file name", fix="use letters, digits, _ and -"
+        )
+    for fix in series:
+        stem = fix.variants[0].stem
+        if slug in (stem, re.sub(r"^\d+[_-]", "", stem)):
+            status, patch = fix.choose(package.distribution.version)
+            name = f"{stem}.{line}.patch"
+            if status == APPLIED or any(variant.name == name for variant in fix.variants):
+                raise BakeproofError(
+                    f"{patch.label} is already there for {package}",
+                    fix="choose another name; to write it again, first narrow its Applies-To",
+                )
+            return name
+    number = series[-1].variants[0].number + 1 if series else 1
+    return f"{number:03}_{slug}.patch"
+
+
+def _package_folders(package: Package, edited: Path) -> dict[str, Path]:
+    """`edited` may hold the package's folder, or be a copy of that folder under any name."""
+    if not edited.is_dir():
+        raise BakeproofError(f"{edited} is not a folder")
+    top_level = package.distribution.top_level
+    names = [name for top in top_level for name in (top, f"{top}.py") if package.exists(name)]
+    if not (edited / "__init__.py").is_file():
+        for parent in (edited, edited / "src"):
+            if found := {name: parent / name for name in names if (parent / name).exists()}:
+                return found
+    own = (edited.resolve().name, package.distribution.name.replace("-", "_"), *names)
+    name = next((name for name in own if name in names), None)
+    if name is None:
+        raise BakeproofError(f"{package} installs no Python package")
+    return {name: edited}
+
+
+def _listing(top: str, path: Path) -> dict[str, Path]:
+    found = {top: path} if path.is_file() else {}
+    for folder, subfolders, names in os.walk(path):
+        subfolders[:] = [name for name in subfolders if not _LITTER.fullmatch(name)]
+        for file in (Path(folder, name) for name in names if not _LITTER.fullmatch(name)):
+            if file.is_file():
+                found[f"{top}/{file.relative_to(path).as_posix()}"] = file
+    return found
+
+
+def _is_binary(path: Path) -> bool:
+    with path.open("rb") as stream:
+        return b"\0" in stream.read(8000)
+
+
+def _differences(
+    package: Package, folders: dict[str, Path], steps: Sequence[Step]
+) -> Iterator[tuple[str, File | None]]:
+    installed: dict[str, Path] = {}
+    copied: dict[str, Path] = {}
+    for top, folder in folders.items():
+        installed |= _listing(top, package.host_path(top))
+        copied |= _listing(top, folder)
+    modules = [name for name in installed if name.endswith(".py")]
+    if 2 * sum(name in copied for name in modules) < len(modules):
+        raise BakeproofError(
+            f"most of the modules of {package} are missing from the copy",
+            fix=f"copy the whole package, and edit that: {package.path(next(iter(folders)))}",
+        )
+    for name in sorted({*installed, *copied}):
+        ours, theirs = installed.get(name), copied.get(name)
+        if any(path and _is_binary(path) for path in (ours, theirs)):
+            continue  # a build's own libraries differ from the wheel's, and no patch can hold one
+        file = None
+        if theirs:
+            file = File(decode(theirs.read_bytes()), bool(theirs.stat().st_mode & 0o100))
+        earlier = [edit for step in steps for edit in step.edits if edit.name == name]
+        file = _with_series(name, file, earlier, package.read(name))
+        current = package.read(name)
+        if (file and file.text) != (current and current.text):
+            yield name, file
+
+
+def _with_series(
+    name: str, file: File | None, earlier: Sequence[Edit], patched: File | None
+) -> File | None:
+    """The edited file with the series' changes, which a copy of an unpatched package lacks."""
+    for edit in earlier:
+        if edit.before is None or edit.after is None or file is None:
+            # A file that the series creates or deletes, and that the copy leaves as it was.
+            if (file is None) == (edit.before is None):
+                file = patched
+            continue
+        try:
+            file = File(apply_hunks(name, file.text, edit.hunks), file.executable)
+        except Conflict:
+            added = {line for hunk in edit.hunks for line in hunk.new if line not in hunk.old}
+            kept = added & set(patched.text.splitlines(True) if patched else ())
+            if (
+                kept
+                and 2 * sum(line in file.text for line in kept) < len(kept)
+                and edit is earlier[-1]
+            ):
+                raise BakeproofError(
+                    f"the copy of {name} lacks an earlier patch, and is edited where that applies",
+                    fix="copy the package after `bakeproof patch apply`, and edit that",
+                ) from None
+    return file
+
+
+def _file_diff(name: str, before: File | None, after: File | None) -> str:
+    old, new = _quoted(f"a/{name}"), _quoted(f"b/{name}")
+    text = f"diff --git {old} {new}\n"
+    for word, file, other in (("new", after, before), ("deleted", before, after)):
+        if file and not other:
+            text += f"{word} file mode {'100755' if file.executable else '100644'}\n"
+    hunks = make_hunks(before.text if before else "", after.text if after else "")
+    if hunks:
+        text += f"--- {old if before else '/dev/null'}\n+++ {new if after else '/dev/null'}\n"
+    return text + "".join(map(str, hunks))
+
+
+def _quoted(name: str) -> str:
+    if re.fullmatch(r"[\w./+-]+", name, re.ASCII):
+        return name
+    plain = (chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:03o}" for b in encode(name))
+    return f'"{"".join(plain)}"'

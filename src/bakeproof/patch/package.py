@@ -1,0 +1,81 @@
+"""An installed distribution's files, changed in memory so that a failure changes nothing."""
+
+import hashlib
+import posixpath
+import stat
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from bakeproof.model.distribution import Distribution
+from bakeproof.model.python_env import PythonEnv
+from bakeproof.model.rootfs import Root
+from bakeproof.patch.hunks import Conflict, decode, encode
+
+
+@dataclass(frozen=True)
+class File:
+    text: str
+    executable: bool = False
+
+
+def digest(file: File | None) -> str | None:
+    return None if file is None else hashlib.sha256(encode(file.text)).hexdigest()
+
+
+def real_path(root: Root, path: str) -> str:
+    """An absolute path that need not exist, with its links followed."""
+    missing = ""
+    while (resolved := root.resolve(path)) is None:
+        path, last = posixpath.split(path)
+        missing = f"/{last}{missing}"
+    return resolved.rstrip("/") + missing
+
+
+class Package:
+    """Names are relative to the folder that holds the top-level packages: `vllm/envs.py`."""
+
+    def __init__(self, python: PythonEnv, distribution: Distribution) -> None:
+        self.python = python
+        self.root = python.root
+        self.distribution = distribution
+        self.location = self.root.resolve(distribution.location) or distribution.location
+        self._on_disk: dict[str, File | None] = {}
+        # Replaced and never mutated, so that holding on to it keeps a snapshot.
+        self.pending: Mapping[str, File | None] = {}
+
+    def __str__(self) -> str:
+        return f"{self.distribution.name} {self.distribution.version}"
+
+    def path(self, name: str) -> str:
+        return real_path(self.root, posixpath.join(self.location, name))
+
+    def host_path(self, name: str) -> Path:
+        return self.root.directory / self.path(name).lstrip("/")
+
+    def on_disk(self, name: str) -> File | None:
+        if name not in self._on_disk:
+            status = self.root.stat(self.path(name))
+            if status and not stat.S_ISREG(status.st_mode):
+                raise Conflict(name, "is not a regular file")
+            self._on_disk[name] = status and File(
+                decode(self.host_path(name).read_bytes()), bool(status.st_mode & stat.S_IXUSR)
+            )
+        return self._on_disk[name]
+
+    def read(self, name: str) -> File | None:
+        return self.pending[name] if name in self.pending else self.on_disk(name)
+
+    def exists(self, name: str) -> bool:
+        if name in self.pending:
+            return self.pending[name] is not None
+        return self.root.exists(self.path(name))
+
+    def write(self, name: str, file: File | None) -> None:
+        self.pending = {**self.pending, name: file}
+
+    @property
+    def changes(self) -> dict[str, File | None]:
+        """What differs from the disk. None stands for a file to delete."""
+        pending = sorted(self.pending.items())
+        return {name: file for name, file in pending if file != self.on_disk(name)}

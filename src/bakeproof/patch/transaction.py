@@ -1,0 +1,124 @@
+"""Changes files all together or not at all."""
+
+import contextlib
+import os
+import signal
+import stat
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from bakeproof.errors import BakeproofError
+
+_INTERRUPTS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
+
+
+class Transaction:
+    """Files are replaced and never written into: images and installers' caches hard-link them."""
+
+    def __init__(self) -> None:
+        self._rollback: list[Callable[[], object]] = []
+        self._times = _source_date()
+
+    def write(self, path: Path, content: bytes, executable: bool | None = None) -> None:
+        """Give `path` this content. It keeps its owner and mode, or takes after its folder."""
+        self._make_folder(path.parent)
+        exists = os.path.lexists(path)
+        model = (path if exists else path.parent).stat()
+        mode = stat.S_IMODE(model.st_mode) & (0o7777 if exists else 0o664)
+        if executable is not None and executable != bool(mode & stat.S_IXUSR):
+            mode = mode | (mode & 0o444) >> 2 if executable else mode & ~0o111
+        if exists and mode == stat.S_IMODE(model.st_mode) and path.read_bytes() == content:
+            return
+        restore = self._restorer(path) if exists else path.unlink
+        _replace(path, content, mode, model, self._times)
+        self._rollback.append(restore)
+
+    def remove(self, path: Path) -> None:
+        restore = self._restorer(path)
+        path.unlink()
+        self._rollback.append(restore)
+
+    def remove_if_empty(self, folder: Path) -> bool:
+        if not folder.is_dir() or any(folder.iterdir()):
+            return False
+        status = folder.stat()
+        folder.rmdir()
+        self._rollback.append(lambda: _make_folder_like(folder, status))
+        return True
+
+    def roll_back(self) -> None:
+        while self._rollback:
+            self._rollback.pop()()
+
+    def _make_folder(self, folder: Path) -> None:
+        if not folder.is_dir():
+            self._make_folder(folder.parent)
+            _make_folder_like(folder, folder.parent.stat())
+            self._rollback.append(folder.rmdir)
+
+    def _restorer(self, path: Path) -> Callable[[], None]:
+        content, status = path.read_bytes(), path.stat()
+        times = (status.st_atime_ns, status.st_mtime_ns)
+        return lambda: _replace(path, content, stat.S_IMODE(status.st_mode), status, times)
+
+
+@contextlib.contextmanager
+def transaction() -> Iterator[Transaction]:
+    """Roll back on any failure. An interrupt waits until the files are consistent again."""
+    files = Transaction()
+    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, _INTERRUPTS)
+    try:
+        yield files
+    except BaseException as error:
+        files.roll_back()
+        if isinstance(error, OSError):
+            raise BakeproofError(
+                f"can't write {error.filename or 'a file'}: {error.strerror}; nothing was changed",
+                fix="run as the user who owns the environment"
+                if isinstance(error, PermissionError)
+                else None,
+            ) from error
+        raise
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+
+
+def _source_date() -> tuple[int, int] | None:
+    value = os.environ.get("SOURCE_DATE_EPOCH", "")
+    if not value:
+        return None
+    if not (value.isascii() and value.isdigit() and len(value) < 12):
+        raise BakeproofError(f"SOURCE_DATE_EPOCH is {value!r}, not a number of seconds")
+    return (int(value) * 10**9,) * 2
+
+
+def _make_folder_like(folder: Path, model: os.stat_result) -> None:
+    folder.mkdir()
+    folder.chmod(stat.S_IMODE(model.st_mode))
+    _copy_owner(folder, model)
+
+
+def _copy_owner(path: Path, model: os.stat_result) -> None:
+    if os.geteuid() == 0:
+        os.chown(path, model.st_uid, model.st_gid)
+
+
+def _replace(
+    path: Path, content: bytes, mode: int, owner: os.stat_result, times: tuple[int, int] | None
+) -> None:
+    temporary = None
+    try:
+        descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".bakeproof-")
+        temporary = Path(name)
+        with os.fdopen(descriptor, "wb") as stream:
+            stream.write(content)
+        _copy_owner(temporary, owner)
+        temporary.chmod(mode)
+        if times:
+            os.utime(temporary, ns=times)
+        temporary.replace(path)
+    except OSError as error:
+        if temporary:
+            temporary.unlink(missing_ok=True)
+        raise OSError(error.errno, error.strerror, str(path)) from error
