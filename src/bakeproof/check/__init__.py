@@ -1,0 +1,1 @@
+"""The gate: tells, with no accelerator, whether an image will start."""

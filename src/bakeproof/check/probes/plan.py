@@ -1,0 +1,41 @@
+"""Turns a contract into probes."""
+
+from collections.abc import Container
+from pathlib import Path
+
+from bakeproof.check.jit import TOOLCHAINS
+from bakeproof.check.launch import entry_module
+from bakeproof.check.probes.probe import Probe
+from bakeproof.check.required import is_in_workdir
+from bakeproof.check.subject import Subject
+from bakeproof.model.contract import split_command
+
+
+def plan_probes(subject: Subject, hopeless: Container[str]) -> list[Probe]:
+    """`hopeless` holds the commands and JIT compilers that are already known not to start."""
+    contract = subject.contract
+    probes = []
+    for command in contract.commands:
+        if command not in hopeless:
+            settings, words = split_command(command)
+            path = subject.which(words[0]) or words[0]
+            probes.append(Probe("command", f"`{command}`", path, tuple(words), settings))
+    if subject.python is not None:
+        probes += [_import(subject, subject.python.executable, name) for name in contract.imports]
+    if (entry := entry_module(subject)) and entry[1] not in contract.imports:
+        probes.append(_import(subject, *entry, chain=("ENTRYPOINT",)))
+    for name in contract.jit:
+        if name not in hopeless:
+            toolchain = TOOLCHAINS[name](subject)
+            label = f"a trial of {toolchain.title}'s JIT compiler"
+            argv = ("/bin/sh", "-c", toolchain.script)
+            probes.append(Probe("jit", label, name, argv, needs_workdir=False, hint=toolchain.hint))
+    return probes
+
+
+def _import(subject: Subject, python: str, module: str, chain: tuple[str, ...] = ()) -> Probe:
+    source = Path(__file__).with_name("importer.py").read_text(encoding="utf-8")
+    local = is_in_workdir(subject, module.partition(".")[0])
+    patience = f"{subject.contract.probe_timeout * 0.8:.2f}"
+    argv = (python, "-c", source, module, patience, "yes" * local)
+    return Probe("import", f"import {module}", module, argv, needs_workdir=local, chain=chain)

@@ -1,0 +1,46 @@
+"""What to run, what came of it, and the interface of whatever runs it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+from bakeproof.check.accounts import Account
+
+# Where the driver stand-ins appear inside a container or a chroot.
+STANDINS_FOLDER = "/.bakeproof-standins"
+
+
+@dataclass(frozen=True)
+class Probe:
+    kind: Literal["import", "command", "jit"]
+    label: str  # such as "import vllm"
+    path: str  # for the finding
+    argv: tuple[str, ...]
+    settings: Mapping[str, str] = field(default_factory=dict)
+    needs_workdir: bool = True
+    hint: str = ""
+    chain: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: int | None  # None if it ran out of time; negative if a signal ended it
+    output: str  # the end of both streams, in the order written
+
+
+class Runner(Protocol):
+    """Runs probes side by side, and leaves the image as it was."""
+
+    can_switch_user: bool
+    # What this way of running can't promise, for the report.
+    caveats: tuple[str, ...]
+
+    def place_standins(self, folder: str) -> str:
+        """Make a local folder visible to the probes, and return its path as they see it."""
+
+    def run(
+        self, probe: Probe, account: Account, env: Mapping[str, str], timeout: float
+    ) -> Outcome: ...
+
+    def close(self) -> None:
+        """End whatever still runs."""

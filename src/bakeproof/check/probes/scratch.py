@@ -1,0 +1,71 @@
+"""Sends a probe's writes to scratch folders, but only those that would have succeeded anyway."""
+
+import os
+import posixpath
+from collections import deque
+from collections.abc import Mapping
+from pathlib import Path
+
+from bakeproof.check.accounts import RUN, WRITE, Access, Account
+from bakeproof.model.rootfs import Root
+
+# Variables that name a folder for caches or temporary files.
+_FOLDER_VARIABLES = (
+    "HOME",
+    "TMPDIR",
+    "XDG_CACHE_HOME",
+    "XDG_CONFIG_HOME",
+    "HF_HOME",
+    "TRITON_CACHE_DIR",
+    "TORCHINDUCTOR_CACHE_DIR",
+    "VLLM_CACHE_ROOT",
+    "VLLM_CONFIG_ROOT",
+    "FLASHINFER_WORKSPACE_BASE",
+)
+_MAX_MIRRORED = 500
+
+
+def redirect(root: Root, account: Account, env: Mapping[str, str], scratch: Path) -> dict[str, str]:
+    """`env`, with each such folder that the account can write swapped for a look-alike.
+
+    A folder that it can't write stays as it is, so that the probe meets the fault.
+    """
+    access = Access(root, account)
+    result = {"PYTHONUSERBASE": posixpath.join(env["HOME"], ".local"), **env}
+    for name in _FOLDER_VARIABLES:
+        folder = env.get(name, "/tmp" if name == "TMPDIR" else "")
+        existing = folder
+        while existing.startswith("/") and not root.exists(existing):
+            existing = posixpath.dirname(existing)
+        if not existing.startswith("/") or not access.allows(existing, WRITE | RUN):
+            continue
+        copy = scratch / name
+        if existing == folder:
+            _mirror(root, access, account, None if name == "TMPDIR" else folder, copy)
+        result[name] = str(copy)
+    return result
+
+
+def make_folder(path: Path, account: Account) -> None:
+    path.mkdir(mode=0o700)
+    if os.geteuid() == 0 and account.uid:
+        os.chown(path, account.uid, account.gid)
+
+
+def _mirror(root: Root, access: Access, account: Account, folder: str | None, copy: Path) -> None:
+    """New folders in place of the writable ones, nearest first, and links to everything else."""
+    make_folder(copy, account)
+    pending = deque([(folder, copy)] if folder else [])
+    budget = _MAX_MIRRORED
+    while pending:
+        source, target = pending.popleft()
+        for name in root.listdir(source):
+            path = posixpath.join(source, name)
+            is_folder = root.readlink(path) is None and root.is_dir(path) and source != "/"
+            size = 1 + len(root.listdir(path)) if is_folder and budget > 0 else 0
+            if 0 < size <= budget and access.allows(path, WRITE | RUN):
+                budget -= size
+                make_folder(target / name, account)
+                pending.append((path, target / name))
+            else:
+                (target / name).symlink_to(path)

@@ -1,0 +1,1 @@
+"""A report as text, JUnit or HTML. Text from the image is escaped in each."""
