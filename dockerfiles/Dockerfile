@@ -1,0 +1,75 @@
+# The overlay: what every image gets on top of its base. docker-bake.hcl supplies the contexts
+# `base`, `tools`, `bakeproof`, `contract`, `requirements` and `patches`.
+# hadolint global ignore=DL3002,DL3006,DL3022,DL3066
+
+ARG START=schedulable
+
+FROM tools AS kit
+COPY --from=bakeproof . /tools/lib/bakeproof
+
+# Only what the install steps run, so that other changes to bakeproof leave their layers cached.
+FROM tools AS install-kit
+COPY --from=bakeproof __init__.py errors.py text.py /tools/lib/bakeproof/
+COPY --from=bakeproof model /tools/lib/bakeproof/model
+COPY --from=bakeproof relink /tools/lib/bakeproof/relink
+COPY --from=bakeproof install /tools/lib/bakeproof/install
+
+FROM base AS as-given
+USER root
+
+# What Ray under GPUStack expects, and a home and a name for a UID that has no passwd entry.
+FROM as-given AS schedulable
+ARG RAY_DEVICES=CUDA
+ENV RAY_EXPERIMENTAL_NOSET_${RAY_DEVICES}_VISIBLE_DEVICES=1 HOME=/root LOGNAME=vllm
+RUN find /root -type d -exec chmod g=u {} +
+
+FROM as-given AS plan
+ARG CONTRACT REQUIREMENTS LOCK
+RUN --network=none --mount=from=install-kit,source=/tools,target=/run/tools \
+    --mount=from=contract,target=/run/contract --mount=from=requirements,target=/run/requirements \
+    /run/tools/bin/run-module bakeproof.install.overlay_plan /plan \
+        "/run/contract/$CONTRACT" "/run/requirements/$REQUIREMENTS" ${LOCK:+"/run/requirements/$LOCK"}
+
+# What was wrong before the overlay, for a contract with `inherited = "warn"`.
+FROM ${START} AS baseline
+ARG CONTRACT
+RUN --network=none --mount=from=kit,source=/tools,target=/run/tools \
+    --mount=from=contract,target=/run/contract \
+    /run/tools/bin/run-module bakeproof check --here --contract "/run/contract/$CONTRACT" \
+        --write-baseline /baseline.json
+
+FROM ${START} AS installed
+RUN --mount=from=install-kit,source=/tools,target=/run/tools \
+    --mount=from=plan,source=/plan/connectors,target=/run/plan \
+    --mount=type=secret,id=ca --mount=type=secret,id=index \
+    /run/tools/bin/with-network run-module bakeproof.install.overlay /run/plan
+RUN --mount=from=install-kit,source=/tools,target=/run/tools \
+    --mount=from=plan,source=/plan/router,target=/run/plan \
+    --mount=type=secret,id=ca --mount=type=secret,id=index \
+    /run/tools/bin/with-network run-module bakeproof.install.overlay /run/plan
+RUN --network=none --mount=from=kit,source=/tools,target=/run/tools \
+    /run/tools/bin/run-module bakeproof.install.self_copy
+
+FROM installed AS patched
+ARG CONTRACT UNCOVERED=error
+RUN --network=none --mount=from=kit,source=/tools,target=/run/tools \
+    --mount=from=contract,target=/run/contract --mount=from=patches,target=/run/patches \
+    --mount=source=dockerfiles,target=/run/backends \
+    /run/tools/bin/run-module bakeproof patch apply --patches /run/patches \
+        --contract "/run/contract/$CONTRACT" --other-contracts /run/backends \
+        --uncovered "$UNCOVERED" --ledger /usr/share/bakeproof/patches.json
+
+FROM patched AS gate
+ARG EXPECTED_VLLM
+RUN --network=none --mount=from=kit,source=/tools,target=/run/tools \
+    --mount=from=contract,target=/run/contract --mount=from=patches,target=/run/patches \
+    --mount=from=baseline,source=/baseline.json,target=/run/baseline.json \
+    /run/tools/bin/run-module bakeproof check --here --contract "/run/contract/$CONTRACT" \
+        --patches /run/patches --baseline /run/baseline.json \
+        --require "vllm${EXPECTED_VLLM:+==$EXPECTED_VLLM}" --keep /report
+
+# The report comes from the gate, so no image can be built without passing it.
+FROM patched
+COPY --from=gate /report /usr/share/bakeproof
+ARG BASE_USER=root
+USER ${BASE_USER}

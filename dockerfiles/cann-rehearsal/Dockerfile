@@ -1,0 +1,69 @@
+# Stands in for the official vllm-ascend image where that can't be pulled: the same Python packages
+# at the same paths, with generated stand-ins for the CANN libraries. It can't drive an NPU.
+# hadolint global ignore=DL3006,DL3022
+
+FROM debian AS system
+ARG DEBIAN_MIRROR
+RUN --mount=from=tools,source=/tools,target=/tools --mount=type=secret,id=ca \
+    /tools/bin/apt-install ca-certificates git libcurl4t64 libibverbs1 libnuma1
+
+# Python and a CPU build of torch come from conda-forge, which has the official image's versions.
+FROM system AS python
+ARG DEBIAN_MIRROR
+ARG CONDA_CHANNEL
+RUN --mount=from=tools,source=/tools,target=/tools --mount=type=secret,id=ca \
+    /tools/bin/apt-install python3
+RUN --mount=from=tools,source=/tools,target=/tools \
+    --mount=source=dockerfiles/cann-rehearsal/rattler.lock,target=/run/rattler.lock \
+    --mount=type=secret,id=ca --mount=type=secret,id=index \
+    /tools/bin/with-network uv pip install --quiet --require-hashes --target /rattler -r /run/rattler.lock
+RUN --mount=from=tools,source=/tools,target=/tools \
+    --mount=from=bakeproof,source=install/conda.py,target=/run/conda.py \
+    --mount=source=dockerfiles/cann-rehearsal/conda.lock,target=/run/conda.lock \
+    --mount=type=secret,id=ca \
+    PYTHONPATH=/rattler /tools/bin/with-network \
+        python3 /run/conda.py install /run/conda.lock /usr/local/python3.12.13
+
+FROM system AS packages
+COPY --from=python /usr/local/python3.12.13 /usr/local/python3.12.13
+ENV PATH=/usr/local/python3.12.13/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+ARG VLLM_VERSION
+RUN --mount=from=tools,source=/tools,target=/tools \
+    --mount=source=dockerfiles/cann-rehearsal/install_packages.py,target=/run/install_packages.py \
+    --mount=source=dockerfiles/cann-rehearsal/cann-rehearsal.lock,target=/run/cann-rehearsal.lock \
+    --mount=type=secret,id=ca --mount=type=secret,id=index \
+    /tools/bin/with-network python /run/install_packages.py /run/cann-rehearsal.lock "$VLLM_VERSION"
+RUN --mount=from=tools,source=/tools,target=/tools \
+    --mount=source=dockerfiles/cann-rehearsal/copy_source_build.py,target=/run/copy_source_build.py \
+    PATH="$PATH:/tools/bin" python /run/copy_source_build.py /usr/local && ldconfig
+
+# A stage of its own: when bakeproof changes and these files don't, the layers above stay cached.
+FROM packages AS toolkit
+RUN --mount=from=bakeproof,target=/run/lib/bakeproof \
+    --mount=source=dockerfiles/cann-rehearsal/write_toolkit.py,target=/run/write_toolkit.py \
+    --network=none \
+    PYTHONPATH=/run/lib python -B /run/write_toolkit.py /Ascend
+
+FROM packages
+COPY --from=toolkit /Ascend /usr/local/Ascend
+ENV ASCEND_TOOLKIT_HOME=/usr/local/Ascend/cann-9.1.0 \
+    ATB_HOME_PATH=/usr/local/Ascend/nnal/atb/latest/atb/cxx_abi_1
+# The official image's traps: both search paths end in an empty element and name absent folders,
+# and /usr/local/lib is added for interactive shells alone.
+ENV ASCEND_HOME_PATH=$ASCEND_TOOLKIT_HOME \
+    ASCEND_OPP_PATH=$ASCEND_TOOLKIT_HOME/opp \
+    LD_LIBRARY_PATH=$ASCEND_TOOLKIT_HOME/lib64:/usr/local/Ascend/driver/lib64:/usr/local/Ascend/driver/lib64/common:/usr/local/Ascend/driver/lib64/driver:$ATB_HOME_PATH/lib:/usr/local/python3.12.13/lib: \
+    PYTHONPATH=$ASCEND_TOOLKIT_HOME/python/site-packages: \
+    SOC_VERSION=ascend910b1 \
+    TASK_QUEUE_ENABLE=1 \
+    OMP_NUM_THREADS=1
+RUN echo "export LD_LIBRARY_PATH=$LD_LIBRARY_PATH:/usr/local/lib" >>/root/.bashrc
+# `bakeproof publish` refuses an image that holds this file.
+COPY dockerfiles/cann-rehearsal/notice.txt /usr/share/bakeproof/rehearsal
+COPY --chmod=755 dockerfiles/cann-rehearsal/entrypoint.sh /usr/local/bin/rehearsal-entrypoint
+WORKDIR /workspace
+# Shows that the stand-ins suffice, and leaves bytecode for what a start imports.
+RUN --network=none vllm --version
+LABEL bakeproof.rehearsal=true
+ENTRYPOINT ["/usr/local/bin/rehearsal-entrypoint"]
+CMD ["/bin/bash"]

@@ -1,0 +1,3 @@
+#!/bin/sh
+cat /usr/share/bakeproof/rehearsal >&2
+exec "$@"

@@ -1,0 +1,1 @@
+"""Build steps that install Python packages into an image."""

@@ -1,0 +1,57 @@
+"""One install step of the overlay: add what the base lacks, and relink in the same layer.
+
+python -m bakeproof.install.overlay STEP_FOLDER
+"""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from bakeproof.errors import FaultError, exit_status_of
+from bakeproof.install import additions, wheels
+from bakeproof.install.lockfile import parse_lock, read_requirements
+from bakeproof.model.contract import load_contract
+from bakeproof.model.python_env import PythonEnv
+from bakeproof.model.rootfs import Root
+from bakeproof.relink.apply import apply_repairs
+from bakeproof.relink.plan import Plan
+
+
+def _base_python() -> PythonEnv:
+    python = PythonEnv.discover(Root(Path("/")), os.environ)
+    if python is None or python.distribution("vllm") is None:
+        where = f"in the environment of {python.executable}" if python else "and no Python"
+        raise FaultError(
+            f"the base has no vLLM {where}",
+            fix="use a base that holds vLLM, with its environment's bin folder first in ENV PATH",
+        )
+    return python
+
+
+def run_step(step: Path) -> None:
+    python = _base_python()
+    wanted = read_requirements(step / "requirements.txt")
+    for demand in python.required(wanted).demands:
+        if demand.by is None and demand.installed and not demand.met:
+            held = demand.installed
+            print(f"kept the base's {held.name} {held.version} in place of {demand.requirement}")
+    pins = additions.choose(python, wanted, parse_lock((step / "lock").read_text()))
+    with tempfile.NamedTemporaryFile("w", dir="/dev/shm") as file:
+        file.writelines(pin.render(with_via=False) for pin in pins)
+        file.flush()
+        records = wheels.install(python.executable, Path(file.name))
+
+    if rules := load_contract(step / "relink.toml").relinks:
+        python = _base_python()
+        plan = Plan(python.root, python)
+        for rule in rules:
+            plan.add_rule(rule)
+        apply_repairs(plan.repairs, python.root, python)
+        for repair in plan.repairs:
+            print(f"relinked {repair.path}: {repair.after}")
+    wheels.settle(python.executable, records)
+
+
+if __name__ == "__main__":
+    sys.exit(exit_status_of(lambda: run_step(Path(sys.argv[1]))))

@@ -1,0 +1,113 @@
+"""Installs locked wheels as one image layer: slimmed, compiled, and the same bytes every time.
+
+python -m bakeproof.install.wheels PINS     (into the Python on the PATH)
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from bakeproof.errors import BakeproofError, exit_status_of
+from bakeproof.install import slim
+from bakeproof.model.record import parse_record
+
+# 1980, the earliest time that zip can store. Bytecode holds its source's time.
+_FIXED_TIME = 315532800
+# Not the number of cores: a compiler's output can depend on what it compiled before.
+_COMPILERS = 8
+
+
+def install(python: str, pins: Path) -> list[Path]:
+    """Install exactly the pins in that file, and give the RECORD of each."""
+    if not pins.read_text().strip():
+        return []
+    sites = _site_folders(python)
+    before = _records(sites)
+    command = ["uv", "pip", "install", "--no-config", "--no-deps", "--require-hashes"]
+    command += ["--break-system-packages", "--link-mode=hardlink", f"--python={python}"]
+    if subprocess.run([*command, f"--requirements={pins}"]).returncode:
+        raise BakeproofError(
+            "uv couldn't install the locked packages; its reason is above",
+            fix="check the network; PACKAGE_INDEX names a mirror and CA_BUNDLE a proxy's CA",
+        )
+    records = sorted(_records(sites) - before)
+    slim.shrink(records)
+    return records
+
+
+def settle(python: str, records: Iterable[Path], top: Path = Path("/")) -> None:
+    """Compile the new modules, and erase the time of the build from the layer under `top`."""
+    records = list(records)
+    files = [file for record in records for file in _listed_files(record)]
+    _set_times(files)
+    # Nothing imports a package's own tests.
+    sources = [f for f in files if f.endswith(".py") and "/tests/" not in f]
+    _compile(python, sources)
+    folders = {os.path.dirname(file) for file in files}
+    for cache in (f"{folder}/__pycache__" for folder in {os.path.dirname(f) for f in sources}):
+        if os.path.isdir(cache):
+            _set_times([cache, *(f"{cache}/{name}" for name in os.listdir(cache))])
+    parents = {str(p) for folder in folders for p in Path(folder).parents if top in p.parents}
+    touched = filter(os.path.exists, (str(top / name) for name in ("etc", "run", "tmp")))
+    # uv leaves a lock file in the environment. The step's mounts and scratch files touch the rest.
+    locks = filter(os.path.exists, (f"{parent}/.lock" for parent in parents))
+    sites = {record.parent.parent for record in records}
+    inside = {f for f in folders | parents if not sites.isdisjoint(Path(f).parents)}
+    _set_times([*folders, *parents, *_folders_with_no_file(inside), *locks, *touched])
+
+
+def _folders_with_no_file(known: set[str]) -> Iterator[str]:
+    """A wheel may hold some, and RECORD doesn't list them."""
+    for entry in (entry for folder in known for entry in list(os.scandir(folder))):
+        is_new = entry.path not in known and entry.is_dir(follow_symlinks=False)
+        if is_new and entry.stat().st_mtime != _FIXED_TIME:
+            yield from (folder for folder, _, _ in os.walk(entry.path))
+
+
+def _site_folders(python: str) -> set[Path]:
+    ask = "import sysconfig as s; print(s.get_path('purelib'), s.get_path('platlib'), sep='\\n')"
+    answer = subprocess.run([python, "-IBc", ask], capture_output=True, text=True, check=True)
+    return set(map(Path, answer.stdout.splitlines()))
+
+
+def _records(sites: Iterable[Path]) -> set[Path]:
+    return {record for site in sites for record in site.glob("*.dist-info/RECORD")}
+
+
+def _listed_files(record: Path) -> list[str]:
+    site = record.parent.parent
+    paths = (
+        os.path.normpath(f"{site}/{e.path}") for e in parse_record(record.read_bytes()).entries
+    )
+    return sorted(filter(os.path.isfile, paths))
+
+
+def _set_times(paths: Iterable[str]) -> None:
+    for path in paths:
+        os.utime(path, (_FIXED_TIME, _FIXED_TIME))
+
+
+def _compile(python: str, sources: list[str]) -> None:
+    """Wheels hold templates that aren't valid Python, so a file that fails is passed over."""
+    command = [python, "-SB", "-Wignore", "-m", "compileall", "-qq", "-i-"]
+    command += ["--invalidation-mode=timestamp"]
+
+    def compile_share(share: list[str]) -> None:
+        if share:
+            subprocess.run(command, input="\n".join(share), text=True, env={"PYTHONHASHSEED": "0"})
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(compile_share, (sources[n::_COMPILERS] for n in range(_COMPILERS))))
+
+
+def _main() -> None:
+    python = shutil.which("python3") or "python3"
+    settle(python, install(python, Path(sys.argv[1])))
+
+
+if __name__ == "__main__":
+    sys.exit(exit_status_of(_main))
