@@ -1,0 +1,47 @@
+# A prefill/decode group on two NVIDIA GPUs. Decode pulls the KV cache through NIXL.
+# PREFILL_GPU and DECODE_GPU choose them; common.yaml lists the other variables.
+name: vllm-cuda-nixl
+
+x-server: &server
+  extends: { file: common.yaml, service: cuda-server }
+  network_mode: service:pod
+  ipc: service:pod
+  pid: service:pod
+
+services:
+  pod:
+    extends: { file: common.yaml, service: pod }
+    ipc: shareable
+    shm_size: 8g
+
+  prefill:
+    <<: *server
+    environment:
+      CUDA_VISIBLE_DEVICES: ${PREFILL_GPU:-0}
+      HEALTH_URL: http://127.0.0.1:8100/health
+      VLLM_NIXL_SIDE_CHANNEL_HOST: 127.0.0.1
+      VLLM_NIXL_SIDE_CHANNEL_PORT: "5600"
+    command: >-
+      vllm serve /model --served-model-name model --host 127.0.0.1 --port 8100
+      --kv-transfer-config '{"kv_connector": "NixlConnector", "kv_role": "kv_producer"}'
+
+  decode:
+    <<: *server
+    environment:
+      CUDA_VISIBLE_DEVICES: ${DECODE_GPU:-1}
+      HEALTH_URL: http://127.0.0.1:8200/health
+      VLLM_NIXL_SIDE_CHANNEL_HOST: 127.0.0.1
+      VLLM_NIXL_SIDE_CHANNEL_PORT: "5700"
+    command: >-
+      vllm serve /model --served-model-name model --host 127.0.0.1 --port 8200
+      --kv-transfer-config '{"kv_connector": "NixlConnector", "kv_role": "kv_consumer"}'
+
+  router:
+    extends: { file: common.yaml, service: router }
+    network_mode: service:pod
+    depends_on:
+      prefill: { condition: service_healthy }
+      decode: { condition: service_healthy }
+    command: >-
+      vllm-router --host 0.0.0.0 --vllm-pd-disaggregation --kv-connector nixl
+      --prefill http://127.0.0.1:8100 --decode http://127.0.0.1:8200

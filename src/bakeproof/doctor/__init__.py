@@ -1,0 +1,1 @@
+"""Deploy-time diagnosis, run inside the container."""
