@@ -1,0 +1,7 @@
+# Keeps the actions' pinned commits current.
+version: 2
+updates:
+  - package-ecosystem: github-actions
+    directory: /
+    schedule:
+      interval: monthly

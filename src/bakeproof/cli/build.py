@@ -1,0 +1,52 @@
+"""`bakeproof build [TARGET...]`."""
+
+import argparse
+import json
+import os
+import tempfile
+from dataclasses import asdict
+from pathlib import Path
+
+from bakeproof.errors import SOUND
+from bakeproof.host import bases, engine
+from bakeproof.host.build import BuiltImage, build
+from bakeproof.host.build_plan import plan_build, require_disk
+from bakeproof.host.state import progress
+from bakeproof.text import human_size, table
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("targets", nargs="*", metavar="TARGET", help="default: cann and cuda")
+    parser.add_argument(
+        "--bases",
+        choices=bases.CHOICES,
+        help="`local` contacts no image registry; `auto` (the default) falls back to that",
+    )
+    parser.add_argument("--format", choices=("text", "json"), default="text")
+    parser.add_argument("--verbose", action="store_true", help="show the output of every step")
+    parser.add_argument(
+        "--no-disk-check", action="store_true", help="build on a disk that looks full"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    source = bases.choice(args.bases)
+    docker = engine.connect()
+    with tempfile.TemporaryDirectory(prefix="bakeproof-build-") as scratch:
+        plan = plan_build(docker, args.targets, source, Path(scratch))
+        if not args.no_disk_check:
+            require_disk(docker, list(plan.targets.values()))
+        progress(f"building {', '.join(plan.targets)}")
+        images = build(docker, plan, Path(scratch), args.verbose)
+    if args.format == "json":
+        print(json.dumps({"schema": 1, "images": list(map(asdict, images))}, indent=2))
+    else:
+        print(table([("TAG", "SIZE", "FINDINGS"), *map(_row, images)]))
+    if "DOCKER_HOST" in docker.settings and "DOCKER_HOST" not in os.environ:
+        progress('to use `docker` with the private engine: eval "$(bakeproof engine env)"')
+    return SOUND
+
+
+def _row(image: BuiltImage) -> tuple[str, str, str]:
+    findings = f"{image.errors} errors, {image.warnings} warnings, {image.waived} waived"
+    return ", ".join(image.tags), human_size(image.size), findings

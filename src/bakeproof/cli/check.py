@@ -1,0 +1,157 @@
+"""`bakeproof check`: tell whether an image will start."""
+
+import argparse
+import os
+import signal
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from bakeproof.check import baseline as baselines
+from bakeproof.check.gate import Options, run_gate, take_baseline, with_contract
+from bakeproof.check.keep import keep, write_files
+from bakeproof.check.native import write_driver_standins
+from bakeproof.check.report import Report, dump_report
+from bakeproof.check.setting import kept_baseline, make_subject, running_system, unpacked_system
+from bakeproof.errors import ERRORS_FOUND, SOUND, BakeproofError
+from bakeproof.model.contract import Contract, load_contract
+from bakeproof.model.contract_values import requirement
+from bakeproof.model.contract_writer import dump_contract
+from bakeproof.text import printable
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    what = parser.add_mutually_exclusive_group(required=True)
+    what.add_argument("image", nargs="?", metavar="IMAGE", help="an image that Docker holds")
+    what.add_argument("--root", type=Path, metavar="DIR", help="an unpacked file system")
+    what.add_argument("--here", action="store_true", help="the system that this runs in")
+
+    add = parser.add_argument_group("what to hold it to").add_argument
+    add(
+        "--contract", type=Path, metavar="FILE", help="default: the image's own, or an inferred one"
+    )
+    add("--infer", action="store_true", help="infer a contract even if the image keeps one")
+    add("--require", action="append", default=[], metavar="REQ", help="one more distribution")
+    add("--static", action="store_true", help="run nothing from the image")
+    add("--env", action="append", default=[], metavar="NAME=VALUE", help="add to the image's ENV")
+    add("--python", metavar="PATH", help="the image's Python, if it is not the first on PATH")
+    add(
+        "--baseline", type=Path, metavar="FILE", help='the base\'s findings, for inherited = "warn"'
+    )
+
+    add = parser.add_argument_group("output").add_argument
+    add("--format", choices=("text", "json", "junit", "html"), default="text")
+    add("--all", action="store_true", help="in text, show every warning and waived finding in full")
+    add("--print-contract", action="store_true", help="print the contract, and check nothing")
+
+    add = parser.add_argument_group("for build steps, with --here or --root").add_argument
+    add("--patches", type=Path, metavar="DIR", help="the patch series that it must hold")
+    add("--keep", type=Path, metavar="DIR", help="write the report, contract and baseline there")
+    add("--write-baseline", type=Path, metavar="FILE", help="record a base's findings, and stop")
+    add("--write-standins", type=Path, metavar="DIR", help="write driver stand-ins, and stop")
+
+
+def run(args: argparse.Namespace) -> int:
+    # A cancelled CI job must not leave probes, containers or an unpacked image behind.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    options, env = _options(args), _settings(args.env)
+    if args.image is not None:
+        return _check_image(args, options, env)
+
+    if args.here and sys.platform != "linux":
+        raise BakeproofError("--here needs Linux", fix="name an image instead")
+    root, config = running_system() if args.here else unpacked_system(args.root)
+    subject = make_subject(root, replace(config, env={**config.env, **env}), args.python)
+    settled, origin = with_contract(subject, options)
+    if args.print_contract:
+        _print_contract(settled.contract)
+    elif args.write_baseline:
+        write_files({args.write_baseline: baselines.dump_baseline(take_baseline(settled))})
+    elif args.write_standins:
+        args.write_standins.mkdir(parents=True, exist_ok=True)
+        for path in write_driver_standins(settled, args.write_standins):
+            print(printable(str(path)), file=sys.stderr)
+    else:
+        name = "this system" if args.here else str(args.root)
+        report = run_gate(settled, origin, options, name, sees_config=False)
+        if args.keep:
+            baseline = kept_baseline(root) if options.baseline is None else options.baseline
+            keep(args.keep, report, settled.contract, baseline or frozenset())
+        return _show(report, args)
+    return SOUND
+
+
+def _check_image(args: argparse.Namespace, options: Options, env: dict[str, str]) -> int:
+    for name in ("patches", "keep", "write_baseline", "write_standins"):
+        if getattr(args, name):
+            raise BakeproofError(f"--{name.replace('_', '-')} goes with --here or --root")
+    if os.path.isdir(args.image) and args.image.startswith(("/", ".")):
+        raise BakeproofError(f"{args.image} is a folder, not an image", fix="give it with --root")
+    try:
+        from bakeproof.host import engine, image_check
+    except ImportError as error:
+        raise BakeproofError(
+            "this copy of bakeproof can't reach Docker", fix="inside an image, use --here"
+        ) from error
+
+    report, contract = image_check.examine(
+        engine.connect(), args.image, options, env, contract_only=args.print_contract
+    )
+    if args.print_contract:
+        _print_contract(contract)
+        return SOUND
+    return _show(report, args)
+
+
+def _options(args: argparse.Namespace) -> Options:
+    if args.contract and args.infer:
+        raise BakeproofError("--infer and --contract exclude each other")
+    for text in args.require:
+        try:
+            requirement(text)
+        except ValueError as error:
+            raise BakeproofError(f"--require {error}") from None
+    if args.patches and not args.patches.is_dir():
+        raise BakeproofError(f"--patches {args.patches} is not a folder")
+    return Options(
+        contract=load_contract(args.contract) if args.contract else None,
+        infer=args.infer,
+        require=tuple(args.require),
+        python=args.python,
+        baseline=baselines.load_baseline(args.baseline) if args.baseline else None,
+        patches=args.patches,
+        static=args.static,
+        sizes=args.format in ("html", "json") or args.keep is not None,
+    )
+
+
+def _settings(entries: list[str]) -> dict[str, str]:
+    for entry in entries:
+        if "=" not in entry[1:]:
+            raise BakeproofError(f"--env {entry} is not of the form NAME=VALUE")
+    return dict(entry.split("=", 1) for entry in entries)
+
+
+def _print_contract(contract: Contract) -> None:
+    sys.stdout.buffer.write(dump_contract(contract).encode())  # TOML is UTF-8 in any locale
+
+
+def _show(report: Report, args: argparse.Namespace) -> int:
+    # Imported late: a trimmed Python may lack the XML and HTML modules.
+    if args.format == "junit":
+        from bakeproof.check.reports.junit import render_junit
+
+        page = render_junit(report)
+    elif args.format == "html":
+        from bakeproof.check.reports.html import render_html
+
+        page = render_html(report)
+    elif args.format == "json":
+        page = dump_report(report)
+    else:
+        from bakeproof.check.reports.text import render_text
+
+        page = render_text(report, args.all)
+    encoding = sys.stdout.encoding or "utf-8"
+    sys.stdout.write(page.encode(encoding, "backslashreplace").decode(encoding))
+    return ERRORS_FOUND if report.errors else SOUND

@@ -1,0 +1,105 @@
+"""`bakeproof ci`: each step prints its result, and hands it to GitHub Actions when run there."""
+
+import argparse
+import json
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from bakeproof.errors import SOUND, BakeproofError
+from bakeproof.host import bake, engine
+from bakeproof.host.ci import disk
+from bakeproof.host.ci.affected import affected_targets, changed_files
+from bakeproof.host.ci.matrix import build_matrix
+from bakeproof.host.ci.summary import image_summary, log_summary
+from bakeproof.host.image_files import image_files
+from bakeproof.host.kept import REPORT_PATH, kept_patches, kept_report
+from bakeproof.host.named_images import images_named
+from bakeproof.host.publish.receipt import read_released
+from bakeproof.host.recipes import recipes_dir
+from bakeproof.text import human_size
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    steps = parser.add_subparsers(metavar="STEP", required=True)
+
+    matrix = steps.add_parser("matrix", help="list the builds, from the bake file")
+    matrix.add_argument("--since", metavar="COMMIT", help="only what changes since then affect")
+    matrix.add_argument("--release", action="store_true", help="only the publishable targets")
+    matrix.set_defaults(step=_matrix)
+
+    free = steps.add_parser("free-disk", help="delete unused toolchains, on a hosted runner only")
+    free.set_defaults(step=_free_disk)
+
+    summary = steps.add_parser("summary", help="write an image's findings, or a log, as Markdown")
+    source = summary.add_mutually_exclusive_group(required=True)
+    source.add_argument("name", nargs="?", metavar="TARGET|IMAGE")
+    source.add_argument("--log", type=Path, metavar="FILE", help="show the end of this file")
+    summary.set_defaults(step=_summary)
+
+    subject = steps.add_parser("subject", help="name the release that an attestation is about")
+    subject.add_argument("receipt", type=Path, help="what `publish --format json` printed")
+    subject.set_defaults(step=_subject)
+
+
+def run(args: argparse.Namespace) -> int:
+    args.step(args)
+    return SOUND
+
+
+def _matrix(args: argparse.Namespace) -> None:
+    targets = list(bake.read_targets(engine.client()).values())
+    if args.since is not None:
+        recipes = recipes_dir()
+        targets = affected_targets(recipes, targets, changed_files(recipes, args.since))
+    # `custom` has no base until a user names one.
+    targets = [t for t in targets if (t.publishable if args.release else t.name != "custom")]
+    if args.release and not targets and args.since is None:
+        raise BakeproofError("the bake file has no publishable target")
+    matrix = build_matrix(targets)
+    _set_outputs({name: json.dumps(value) for name, value in matrix.items()})
+    print(json.dumps({"schema": 1, **matrix}, indent=2))
+
+
+def _free_disk(args: argparse.Namespace) -> None:
+    removed = disk.free_disk(os.environ, disk.UNUSED_TOOLCHAINS)
+    if not disk.is_hosted_runner(os.environ):
+        print("not one of GitHub's hosted runners: nothing deleted")
+    for folder in removed:
+        print(f"deleted {folder}")
+    print(f"{human_size(shutil.disk_usage('/').free)} free")
+
+
+def _summary(args: argparse.Namespace) -> None:
+    if args.log:
+        markdown = log_summary(args.log.name, args.log.read_text("utf-8", errors="replace"))
+    else:
+        docker, markdown = engine.connect(), ""
+        for image in images_named(docker, args.name):
+            with image_files(docker, docker.require_image(image)["Id"]) as files:
+                report = kept_report(files)
+                patches = [entry.label for entry in kept_patches(files)]
+            if report is None:
+                raise BakeproofError(
+                    f"{image} holds no {REPORT_PATH}", fix=f"run `bakeproof check {image}`"
+                )
+            markdown += image_summary(image, report.findings, patches)
+    _append("GITHUB_STEP_SUMMARY", markdown)
+    print(markdown, end="")
+
+
+def _subject(args: argparse.Namespace) -> None:
+    destination, digest = read_released(args.receipt)
+    _set_outputs({"name": destination.repository, "digest": digest})
+    print(f"{destination.repository}@{digest}")
+
+
+def _set_outputs(outputs: Mapping[str, str]) -> None:
+    _append("GITHUB_OUTPUT", "".join(f"{name}={value}\n" for name, value in outputs.items()))
+
+
+def _append(variable: str, text: str) -> None:
+    if path := os.environ.get(variable):
+        with open(path, "a", encoding="utf-8") as file:
+            file.write(text)

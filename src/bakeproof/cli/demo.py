@@ -1,0 +1,56 @@
+"""bakeproof demo [--image IMAGE] [--model FOLDER]"""
+
+import argparse
+import signal
+import tempfile
+import textwrap
+from pathlib import Path
+
+from bakeproof.errors import SOUND, BakeproofError, FaultError
+from bakeproof.host import bases, engine, state
+from bakeproof.host.build import build
+from bakeproof.host.build_plan import plan_build, require_disk
+from bakeproof.host.demo.group import describe, running
+from bakeproof.host.demo.model import MODEL, ensure_model
+from bakeproof.host.demo.prompt import PROMPT
+from bakeproof.host.docker import Docker
+from bakeproof.text import printable
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--image", help="default: build the `cpu` target")
+    parser.add_argument("--model", type=Path, metavar="FOLDER", help=f"default: {MODEL}")
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.model and not (args.model / "config.json").is_file():
+        raise BakeproofError(f"{args.model} holds no config.json", fix="name a model's folder")
+    docker = engine.connect()
+    if args.image:
+        docker.require_image(args.image)
+    model = args.model or ensure_model()
+    image = args.image or _build_cpu(docker)
+
+    # Being told to stop must remove the containers, as Ctrl-C does.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    state.progress("starting a prefill server, a decode server and the router")
+    with running(describe(docker, "cpu", image, model)) as group:
+        answer = group.answer(PROMPT)
+        received = group.tokens_received()
+
+    for speaker, text in (("user", PROMPT), ("assistant", answer)):
+        lines = (textwrap.fill(printable(line), 96) for line in text.splitlines())
+        print(f"{speaker}:", textwrap.indent("\n".join(lines), "    "), "", sep="\n")
+    if not received:
+        raise FaultError("decode received no KV cache, and computed the whole prompt itself")
+    print(f"Decode received the KV cache of {received} prompt tokens from prefill.")
+    return SOUND
+
+
+def _build_cpu(docker: Docker) -> str:
+    with tempfile.TemporaryDirectory(prefix="bakeproof-build-") as scratch:
+        plan = plan_build(docker, ["cpu"], bases.choice(None), Path(scratch))
+        require_disk(docker, list(plan.targets.values()))
+        state.progress("building cpu")
+        return build(docker, plan, Path(scratch), verbose=False)[0].tags[0]

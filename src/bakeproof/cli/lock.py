@@ -1,0 +1,71 @@
+"""`bakeproof lock [NAME...] [--check]`."""
+
+import argparse
+from pathlib import Path
+
+from bakeproof.errors import ERRORS_FOUND, SOUND, BakeproofError
+from bakeproof.host import bake, bases, engine, lock
+from bakeproof.host.docker import Docker
+from bakeproof.host.recipes import BAKE_FILE
+from bakeproof.host.state import progress
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help="a lock, such as cuda (default: all)"
+    )
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--check", action="store_true", help="change nothing; fail on a stale lock")
+    mode.add_argument("--upgrade", action="store_true", help="take the newest versions that fit")
+    parser.add_argument("--bases", choices=bases.CHOICES, help="`local` contacts no image registry")
+
+
+def run(args: argparse.Namespace) -> int:
+    if not Path(BAKE_FILE).is_file():
+        raise BakeproofError(
+            f"no {BAKE_FILE} in this folder",
+            fix="go to your recipes; `bakeproof init DIR` makes some",
+        )
+    files = sorted([*Path().glob("*.in"), *Path("dockerfiles").rglob("*.in")])
+    sources = [lock.LockSource.read(file) for file in files]
+    known = [source.name for source in sources]
+    for name in args.names:
+        if name not in known:
+            raise BakeproofError(
+                f"no lock is named {name!r}", fix=f"choose from {', '.join(known)}"
+            )
+
+    docker = engine.client()
+    images = bake.read_targets(docker).values()
+    arguments = {t.name: t.args for image in images for t in (image, *image.parents)}
+    status = SOUND
+    for source in sources:
+        if args.names and source.name not in args.names:
+            continue
+        variables = arguments.get(source.target, {})
+        if lock.is_current(source, variables) and not args.upgrade:
+            print(f"current  {source.lock}")
+        elif args.check:
+            print(f"stale    {source.lock}: run `bakeproof lock {source.name}`")
+            status = ERRORS_FOUND
+        else:
+            progress(f"resolving {source.file}")
+            lock.update(source, variables, args.upgrade)
+            print(f"written  {source.lock}")
+    if not (args.check or args.names) and bases.choice(args.bases) != "local":
+        used = {name for t in images if t.name != "custom" for name in t.registry_images}
+        _pin_bases(docker, used, required=bases.choice(args.bases) == "registry")
+    return status
+
+
+def _pin_bases(docker: Docker, images: set[str], required: bool) -> None:
+    pins = bases.read_pins()
+    for image in sorted({image.partition("@")[0] for image in images}):
+        try:
+            pins[image] = bases.registry_digest(docker, image)
+            print(f"pinned   {image}@{pins[image]}")
+        except BakeproofError as error:
+            if required:
+                raise
+            progress(f"{error.message}; {'its pin is kept' if image in pins else 'not pinned'}")
+    bases.write_pins(pins)

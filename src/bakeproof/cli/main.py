@@ -1,0 +1,71 @@
+"""Picks the command, and turns failures into a message and an exit status."""
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from bakeproof import __version__
+from bakeproof.errors import BakeproofError, exit_status_of
+
+# Each name is a module of this package with `configure(parser)` and `run(args) -> int`. Only the
+# chosen one is imported, so an image never needs what the host's commands depend on.
+COMMANDS = {
+    "build": "build, check and tag images",
+    "check": "tell whether an image will start",
+    "patch": "apply, prove and maintain the patch series",
+    "relink": "repair run paths with patchelf",
+    "doctor": "tell why a server won't start in this container",
+    "smoke": "run the smoke checks on an image",
+    "diff": "show what changed between two images",
+    "publish": "push checked images and join their architectures",
+    "lock": "resolve the locks",
+    "init": "write the recipes into a folder",
+    "engine": "manage the private Docker engine",
+    "demo": "serve a chat request from a prefill/decode group on the CPU",
+    "ci": "the steps of the CI pipeline",
+}
+
+
+def _parser(chosen: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="bakeproof",
+        description="Builds vLLM serving images, and refuses one that would not start.",
+        epilog="Exit status: 0 sound, 1 errors found, 2 could not do the job.",
+    )
+    parser.add_argument("--version", action="version", version=f"bakeproof {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if name == chosen:
+            try:
+                module = importlib.import_module(f"bakeproof.cli.{name}")
+            except ModuleNotFoundError as error:
+                raise BakeproofError(
+                    f"`bakeproof {name}` needs {error.name}, which this copy of bakeproof lacks",
+                    fix="run it on the build host, where bakeproof is installed in full",
+                ) from error
+            module.configure(command)
+            command.set_defaults(run=module.run)
+    return parser
+
+
+def _run(arguments: list[str]) -> int:
+    args = _parser(arguments[0] if arguments else None).parse_args(arguments)
+    status: int = args.run(args)
+    sys.stdout.flush()
+    return status
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        return exit_status_of(lambda: _run(list(sys.argv[1:] if argv is None else argv)))
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        # Python flushes standard output again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE

@@ -1,0 +1,32 @@
+"""`bakeproof patch`: apply, prove and maintain the patch series."""
+
+import argparse
+from pathlib import Path
+
+from bakeproof.cli.patch import apply, new, prove, status
+
+_ACTIONS = {
+    "apply": (apply, "apply the series to a Python environment"),
+    "prove": (prove, "run every proof without and with its patch"),
+    "status": (status, "tell what becomes of each patch on another release"),
+    "new": (new, "turn an edited copy of a package into the next patch"),
+}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(metavar="ACTION", required=True)
+    for name, (module, summary) in _ACTIONS.items():
+        command = actions.add_parser(name, help=summary, description=summary)
+        command.add_argument(
+            "--patches",
+            type=Path,
+            metavar="DIR",
+            help="a folder for each distribution (default: patches)",
+        )
+        module.configure(command)
+        command.set_defaults(action=module.run)
+
+
+def run(args: argparse.Namespace) -> int:
+    exit_status: int = args.action(args)
+    return exit_status

@@ -1,0 +1,59 @@
+"""`bakeproof patch new`: turn an edited copy of a package into the next patch."""
+
+import argparse
+import contextlib
+import sys
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from bakeproof.cli.patch.options import chosen_distribution, find_python, host_only
+from bakeproof.errors import SOUND, BakeproofError
+from bakeproof.patch.folders import patch_folders
+from bakeproof.patch.new import write_new_patch
+from bakeproof.patch.package import Package
+from bakeproof.patch.series import stem_of
+from bakeproof.text import printable
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("edited", type=Path, metavar="EDITED", help="the edited copy of the package's folder")
+    add("slug", metavar="SLUG", help="the patch's name; an existing one adds a version line to it")
+    add("--distribution", metavar="NAME", help="default: EDITED's name if it has patches, or vllm")
+    original = parser.add_mutually_exclusive_group()
+    original.add_argument(
+        "--python", metavar="EXE", help="compare with this environment's (default: the running one)"
+    )
+    original.add_argument("--version", metavar="V", help="compare with this release, fetched")
+
+
+def run(args: argparse.Namespace) -> int:
+    patches = args.patches or Path("patches")
+    folders = patch_folders(patches) if patches.exists() else {}
+    copied = canonicalize_name(args.edited.resolve().name)
+    with contextlib.ExitStack() as stack:
+        if args.version:
+            with host_only("new --version"):
+                from bakeproof.host.patch_release import fetched_release
+            name = chosen_distribution(args, folders, copied if copied in folders else None)
+            package = stack.enter_context(fetched_release(name, args.version))
+        else:
+            python = find_python(args.python)
+            name = chosen_distribution(
+                args, folders, copied if python.distribution(copied) else None
+            )
+            distribution = python.distribution(name)
+            if distribution is None:
+                raise BakeproofError(
+                    f"{name} isn't installed for {python.executable}",
+                    fix="name the original with --python or --version, and --distribution",
+                )
+            package = Package(python, distribution)
+        new = write_new_patch(package, args.edited, folders.get(name, patches / name), args.slug)
+    print(printable(str(new.path)))
+    proof = f"{stem_of(new.path.name)}.proof.py"
+    for line in (*(f"  {file}" for file in new.files), *new.notices):
+        print(printable(line), file=sys.stderr)
+    print(f"next: fill in its header; its proof goes beside it, as {proof}", file=sys.stderr)
+    return SOUND

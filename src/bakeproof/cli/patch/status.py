@@ -1,0 +1,62 @@
+"""`bakeproof patch status`: tell what becomes of each patch on another release."""
+
+import argparse
+
+from bakeproof.cli.patch.options import (
+    add_proof_options,
+    chosen_distribution,
+    host_only,
+    patches_on_host,
+)
+from bakeproof.errors import ERRORS_FOUND, SOUND, BakeproofError
+from bakeproof.patch.folders import patch_folders
+from bakeproof.patch.series import load_series
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--version", metavar="V", help="the release to fetch (default: the newest)")
+    add("--distribution", metavar="NAME", help="default: vllm with --version, and otherwise all")
+    proofs = parser.add_mutually_exclusive_group()
+    proofs.add_argument(
+        "--image",
+        action="append",
+        default=[],
+        metavar="TARGET",
+        help="run the proofs in this target or image (default: the built one nearest in version)",
+    )
+    proofs.add_argument("--static", action="store_true", help="run no proofs; needs no engine")
+    add_proof_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    with host_only("status"):
+        from bakeproof.host import patch_bench, patch_release, patch_reports, patch_status
+    patches = patches_on_host(args)
+    folders = patch_folders(patches)
+    names = (
+        [chosen_distribution(args, folders)] if args.version or args.distribution else [*folders]
+    )
+    series = {name: load_series(folders[name]) if name in folders else () for name in names}
+    if not any(series.values()):
+        raise BakeproofError(
+            f"{patches} has no patches" + "".join(f" of {name}" for name in names[:1]),
+            fix=f"--distribution can be {', '.join(folders)}" if folders else None,
+        )
+    benches, absent = [], "--static was given"
+    if not args.static:
+        try:
+            benches, absent = patch_bench.open_benches(args.image, args.timeout), ""
+        except BakeproofError as error:
+            if args.image:
+                raise
+            absent = error.message
+    standings = []
+    for name in filter(series.__getitem__, names):
+        with patch_release.fetched_release(name, args.version) as package:
+            found = patch_status.try_series(package, series[name])
+            patch_status.run_proofs(package, found, benches, args.jobs, absent)
+        standings += found
+    report = patch_reports.standings_json if args.format == "json" else patch_reports.standings_text
+    print(report(standings))
+    return ERRORS_FOUND if any(standing.needs_work for standing in standings) else SOUND

@@ -1,0 +1,79 @@
+"""`bakeproof relink`: add folders to the run paths of ELF files."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+from bakeproof.errors import SOUND, BakeproofError
+from bakeproof.model.contract import load_contract
+from bakeproof.model.python_env import PythonEnv
+from bakeproof.model.rootfs import Root
+from bakeproof.relink.apply import apply_repairs
+from bakeproof.relink.plan import Plan
+from bakeproof.text import printable
+
+_DEFAULT_PATH = "/opt/venv/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="*", metavar="FILE", help="ELF files to give --add")
+    rules = parser.add_mutually_exclusive_group(required=True)
+    rules.add_argument(
+        "--contract", type=Path, metavar="FILE", help="apply this contract's [[relink]] rules"
+    )
+    rules.add_argument(
+        "--add",
+        action="append",
+        metavar="FOLDER",
+        help="append this folder, such as '$ORIGIN', to each FILE's run path; can be repeated",
+    )
+    parser.add_argument(
+        "--root", type=Path, metavar="DIR", help="work on the file system unpacked in DIR"
+    )
+    parser.add_argument(
+        "--python",
+        metavar="PATH",
+        help="the Python whose import folders and RECORDs to use (default: the first on PATH)",
+    )
+    parser.add_argument("--dry-run", action="store_true", help="show the changes and make none")
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.add and not args.files:
+        raise BakeproofError("--add needs at least one FILE")
+    if args.contract and args.files:
+        raise BakeproofError("--contract takes no FILE: its [[relink]] rules name the files")
+    if args.root and not args.root.is_dir():
+        raise BakeproofError(f"--root {args.root} is not a folder")
+    rules = load_contract(args.contract).relinks if args.contract else ()
+
+    root = Root(args.root or Path("/"))
+    python = _python(root, args)
+    plan = Plan(root, python)
+    for rule in rules:
+        plan.add_rule(rule)
+    for file in args.files:
+        plan.add_file(os.path.join("/" if args.root else os.getcwd(), file), args.add)
+
+    repairs = plan.repairs
+    if not args.dry_run:
+        apply_repairs(repairs, root, python)
+    for repair in repairs:
+        was = str(repair.before) or "none"
+        print(printable(f"{repair.path}: {repair.after.tag} {repair.after} (was {was})"))
+    done = "to relink" if args.dry_run else "relinked"
+    sound = plan.files_matched - len(repairs)
+    print(f"{len(repairs)} {done}, {sound} already right", file=sys.stderr)
+    return SOUND
+
+
+def _python(root: Root, args: argparse.Namespace) -> PythonEnv | None:
+    env = {"PATH": _DEFAULT_PATH} if args.root else os.environ
+    executable = args.python
+    if executable and "/" in executable and not args.root:
+        executable = os.path.abspath(executable)
+    python = PythonEnv.discover(root, env, executable)
+    if python is None and args.python:
+        raise BakeproofError(f"--python {args.python} is not a Python interpreter")
+    return python

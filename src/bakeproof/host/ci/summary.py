@@ -1,0 +1,53 @@
+"""Markdown for a job's summary. Whatever an image or a log says is shown as plain text."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from bakeproof.model.findings import Finding, Severity
+from bakeproof.text import printable
+
+# GitHub drops a step's summary that is over 1 MiB.
+_MOST_FINDINGS = 200
+_MOST_LOG_LINES = 200
+_LONGEST_LINE = 800
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+
+
+def image_summary(image: str, findings: Sequence[Finding], patches: Sequence[str]) -> str:
+    counts = Counter(finding.severity for finding in findings)
+    lines = [
+        f"### {_code(image)}",
+        "",
+        ", ".join(f"{level.value}: {counts[level]}" for level in Severity),
+        "",
+        f"Patches: {', '.join(map(_code, patches)) or 'none'}",
+    ]
+    ordered = sorted(findings, key=lambda finding: list(Severity).index(finding.severity))
+    if ordered:
+        lines += ["", "| Severity | Check | Finding | Path | Fix |", "|---|---|---|---|---|"]
+    for one in ordered[:_MOST_FINDINGS]:
+        cells = (one.severity.value, one.check, one.message, one.path, one.hint)
+        lines.append("| " + " | ".join(_code(cell).replace("|", "\\|") for cell in cells) + " |")
+    if len(ordered) > _MOST_FINDINGS:
+        lines += ["", f"{len(ordered) - _MOST_FINDINGS} more are in the image's report."]
+    return "\n".join(lines) + "\n\n"
+
+
+def log_summary(title: str, log: str) -> str:
+    """The end of a log. A failed gate leaves no image, and prints its findings last."""
+    lines = _COLOUR.sub("", log).rstrip().splitlines()[-_MOST_LOG_LINES:]
+    body = "\n".join(printable(line.expandtabs())[:_LONGEST_LINE] for line in lines)
+    fence = "`" * max(3, _longest_backtick_run(body) + 1)
+    return f"### {_code(title)}\n\n{fence}text\n{body}\n{fence}\n\n"
+
+
+def _code(text: str) -> str:
+    """A code span, in which Markdown, HTML, links and mentions all stay text."""
+    shown = printable(text)[:_LONGEST_LINE]
+    fence = "`" * (_longest_backtick_run(shown) + 1)
+    return f"{fence} {shown} {fence}" if shown.strip() else ""
+
+
+def _longest_backtick_run(text: str) -> int:
+    return max(map(len, re.findall("`+", text)), default=0)

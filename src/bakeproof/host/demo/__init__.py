@@ -1,0 +1,1 @@
+"""Runs a Compose recipe from deploy/ with a small real model."""

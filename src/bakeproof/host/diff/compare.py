@@ -1,0 +1,121 @@
+"""Describes two images, and lists the differences."""
+
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from bakeproof.check.setting import KEPT_FOLDER
+from bakeproof.host.diff.layers import Layer, Pull, image_layers, pull_between
+from bakeproof.host.diff.packages import python_packages, system_packages
+from bakeproof.host.docker import Docker
+from bakeproof.host.image_check import check_image
+from bakeproof.host.image_files import image_files
+from bakeproof.host.kept import kept_patches, kept_report
+from bakeproof.host.state import progress
+from bakeproof.model.findings import Finding
+
+
+@dataclass(frozen=True)
+class Contents:
+    name: str
+    image_id: str
+    layers: tuple[Layer, ...]
+    python: Mapping[str, str]
+    system: Mapping[str, str]
+    # Each patch's hash.
+    patches: Mapping[str, str]
+    # None when the image holds no report of its own.
+    findings: tuple[Finding, ...] | None
+
+
+@dataclass(frozen=True)
+class Change:
+    name: str
+    # None where that image lacks it.
+    old: str | None
+    new: str | None
+
+
+@dataclass(frozen=True)
+class FindingChange:
+    finding: Finding
+    # Its severity in each image.
+    old: str | None
+    new: str | None
+
+
+@dataclass(frozen=True)
+class Difference:
+    old: Contents
+    new: Contents
+    python: list[Change]
+    system: list[Change]
+    patches: list[Change]
+    findings: list[FindingChange] | None
+    pull: Pull
+
+
+def diff_images(docker: Docker, old: str, new: str, check: bool = False) -> Difference:
+    """With `check`, findings come from checking both images now, and not from their reports."""
+    with ThreadPoolExecutor(1 if check else 2) as pool:
+        before, after = pool.map(lambda name: _read(docker, name, check), (old, new))
+    return compare(before, after)
+
+
+def compare(old: Contents, new: Contents) -> Difference:
+    findings = None
+    if old.findings is not None and new.findings is not None:
+        findings = _finding_changes(old.findings, new.findings)
+    return Difference(
+        old,
+        new,
+        python=_changes(old.python, new.python),
+        system=_changes(old.system, new.system),
+        patches=_changes(old.patches, new.patches),
+        findings=findings,
+        pull=pull_between(old.layers, new.layers),
+    )
+
+
+def _read(docker: Docker, name: str, check: bool) -> Contents:
+    image_id = docker.require_image(name)["Id"]
+    layers = image_layers(docker, image_id)
+    with image_files(docker, image_id) as files:
+        report = None
+        if check:
+            progress(f"checking {name}")
+            report = check_image(docker, name)
+        elif _report_is_last(layers):
+            report = kept_report(files)
+        return Contents(
+            name,
+            image_id,
+            layers,
+            python_packages(files, image_id),
+            system_packages(files),
+            {entry.label: entry.sha256 for entry in kept_patches(files)},
+            report.findings if report else None,
+        )
+
+
+def _report_is_last(layers: tuple[Layer, ...]) -> bool:
+    """An image derived from one of ours inherits a report that says nothing about it."""
+    return bool(layers) and KEPT_FOLDER in layers[-1].created_by
+
+
+def _changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[Change]:
+    pairs = (Change(name, old.get(name), new.get(name)) for name in sorted({*old, *new}))
+    return [change for change in pairs if change.old != change.new]
+
+
+def _finding_changes(old: tuple[Finding, ...], new: tuple[Finding, ...]) -> list[FindingChange]:
+    before, after = ({(f.check, f.path, f.message): f for f in side} for side in (old, new))
+    changes = (
+        FindingChange(
+            finding,
+            before[key].severity.value if key in before else None,
+            after[key].severity.value if key in after else None,
+        )
+        for key, finding in sorted({**before, **after}.items())
+    )
+    return [change for change in changes if change.old != change.new]

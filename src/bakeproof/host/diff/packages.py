@@ -1,0 +1,78 @@
+"""The Python and system packages that an image holds."""
+
+import json
+import re
+import subprocess
+import tarfile
+
+from packaging.utils import canonicalize_name
+
+from bakeproof.errors import BakeproofError
+from bakeproof.host.image_files import ImageFiles, container
+from bakeproof.host.state import progress
+from bakeproof.model.distribution import parse_headers
+
+_LIST_DISTRIBUTIONS = """
+import importlib.metadata, json
+found = (one.metadata for one in importlib.metadata.distributions())
+print("\\n" + json.dumps([[one.get("Name"), one.get("Version")] for one in found if one]))
+"""
+_METADATA_FILE = re.compile(
+    r"-packages/[^/]+(\.dist-info/METADATA|\.egg-info(/PKG-INFO)?|\.egg/EGG-INFO/PKG-INFO)$"
+)
+
+
+def python_packages(files: ImageFiles, image_id: str) -> dict[str, str]:
+    """Each distribution's version, as the image's own Python sees it where it can run."""
+    found = _ask_python(files, image_id)
+    if found is None:
+        found = _read_export(files)
+    versions: dict[str, dict[str, None]] = {}
+    for name, version in found:
+        if name:
+            versions.setdefault(canonicalize_name(name), {})[version or "?"] = None
+    # Two versions of one distribution are worth seeing.
+    return {name: ", ".join(seen) for name, seen in versions.items()}
+
+
+def system_packages(files: ImageFiles) -> dict[str, str]:
+    """What dpkg has installed. Empty for other package managers."""
+    status = (files.read("/var/lib/dpkg/status") or b"").decode(errors="replace")
+    stanzas = (parse_headers(stanza) for stanza in status.split("\n\n"))
+    return {
+        fields["package"][0]: fields["version"][0]
+        for fields in stanzas
+        if {"package", "version", "status"} <= fields.keys()
+        if fields["status"][0].endswith(" installed")
+    }
+
+
+def _ask_python(files: ImageFiles, image_id: str) -> list[tuple[str, str]] | None:
+    for python in ("python3", "python"):
+        options = ("--user=0", "--workdir=/", f"--entrypoint={python}")
+        with container(files.docker, *options, image_id, "-c", _LIST_DISTRIBUTIONS) as identifier:
+            try:
+                result = files.docker.run("start", "--attach", identifier, check=False, timeout=120)
+                listed = json.loads(result.stdout.strip().rpartition("\n")[2])
+                return [(name, version) for name, version in listed]
+            except (subprocess.TimeoutExpired, ValueError, TypeError):
+                continue
+    return None
+
+
+def _read_export(files: ImageFiles) -> list[tuple[str, str]]:
+    progress("the image has no Python that runs on this engine: reading all of its files")
+    found = []
+    with files.docker.popen("export", files.container, stdout=subprocess.PIPE) as export:
+        try:
+            with tarfile.open(fileobj=export.stdout, mode="r|", bufsize=2**20) as archive:
+                for member in archive:
+                    wanted = member.isfile() and _METADATA_FILE.search(member.name)
+                    if wanted and (file := archive.extractfile(member)):
+                        fields = parse_headers(file.read(2**20).decode(errors="replace"))
+                        found.append((fields.get("name", [""])[0], fields.get("version", [""])[0]))
+        except tarfile.ReadError as error:
+            raise BakeproofError(f"docker export failed: {error}") from None
+        finally:
+            export.kill()
+    return sorted(found)

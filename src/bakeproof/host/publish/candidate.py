@@ -1,0 +1,98 @@
+"""The local images to publish, and whether they may be."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from bakeproof.check.reports.text import render_text
+from bakeproof.check.setting import KEPT_FOLDER
+from bakeproof.errors import BakeproofError, FaultError
+from bakeproof.host.docker import Docker
+from bakeproof.host.image_check import check_image
+from bakeproof.host.image_files import image_files
+from bakeproof.host.kept import kept_patches
+from bakeproof.host.named_images import images_named
+from bakeproof.host.publish.destination import Destination, destination_of
+from bakeproof.host.state import progress
+from bakeproof.model.contract import Contract
+
+_REHEARSAL_MARK = f"{KEPT_FOLDER}/rehearsal"
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    image_id: str
+    destination: Destination
+    platform: str
+    size: int
+    layers: tuple[str, ...]
+    labels: Mapping[str, str]
+    patches: tuple[str, ...]
+
+
+def find_candidates(
+    docker: Docker, names: Sequence[str], to: str | None, allow_trial: bool
+) -> list[Candidate]:
+    """Each name is a bake target, a group of them, or an image."""
+    images = [image for name in names for image in images_named(docker, name)]
+    chosen: dict[tuple[Destination, str], Candidate] = {}
+    for image in images:
+        candidate = _admit(docker, image, to, allow_trial)
+        rival = chosen.setdefault((candidate.destination, candidate.platform), candidate)
+        if rival.image_id != candidate.image_id:
+            raise BakeproofError(
+                f"{rival.name} and {image} would both be the {candidate.platform} image of "
+                f"{candidate.destination}",
+                fix="give one image for each architecture, or leave the tag out of --to",
+            )
+    return list(chosen.values())
+
+
+def check_again(docker: Docker, candidate: Candidate, contract: Contract | None) -> None:
+    """The report in an image proves nothing here: one derived from it inherits the report."""
+    engine = docker.run("version", "--format", "{{.Server.Os}}/{{.Server.Arch}}").stdout.strip()
+    foreign = engine != candidate.platform
+    how = f" statically, since this engine can't run {candidate.platform}" if foreign else ""
+    progress(f"checking {candidate.name}{how}")
+    report = check_image(docker, candidate.image_id, contract, static=foreign)
+    if report.errors:
+        print(render_text(report), file=sys.stderr)
+        raise FaultError(
+            f"{candidate.name} fails its check, so nothing was published",
+            fix="mend the errors above, and build it again",
+        )
+
+
+def _admit(docker: Docker, name: str, to: str | None, allow_trial: bool) -> Candidate:
+    image = docker.require_image(name)
+    labels = image["Config"].get("Labels") or {}
+    _refuse_rehearsal(name, labels.get("bakeproof.rehearsal") == "true")
+    if labels.get("bakeproof.trial") == "true" and not allow_trial:
+        raise BakeproofError(
+            f"{name} is made for trials, from a third party's build of vLLM",
+            fix="pass --allow-trial to publish it all the same",
+        )
+    with image_files(docker, image["Id"]) as files:
+        # A derived image can lose the label, but it keeps the file.
+        _refuse_rehearsal(name, files.read(_REHEARSAL_MARK) is not None)
+        patches = tuple(entry.label for entry in kept_patches(files))
+    return Candidate(
+        name=name,
+        image_id=image["Id"],
+        destination=destination_of(name, to),
+        platform=f"{image['Os']}/{image['Architecture']}",
+        size=image["Size"],
+        layers=tuple(image["RootFS"].get("Layers") or ()),
+        labels=labels,
+        patches=patches,
+    )
+
+
+def _refuse_rehearsal(name: str, is_rehearsal: bool) -> None:
+    if is_rehearsal:
+        raise BakeproofError(
+            f"{name} is the CANN rehearsal, or made from it. It can't drive an NPU, and is never "
+            "published",
+            fix="build the `cann` targets from the official base, and publish those",
+        )

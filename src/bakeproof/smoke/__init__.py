@@ -1,0 +1,1 @@
+"""testinfra checks for any vLLM image: `pytest --pyargs bakeproof.smoke --image IMAGE`."""

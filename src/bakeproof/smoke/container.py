@@ -1,0 +1,130 @@
+"""A throw-away container of the image under test, with no network, device or entrypoint."""
+
+import io
+import json
+import re
+import shlex
+import subprocess
+import tarfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import packaging
+import pytest
+import testinfra
+import tomli
+
+import bakeproof
+from bakeproof.errors import BakeproofError
+from bakeproof.host.docker import Docker
+
+KEPT = "/usr/share/bakeproof"
+SCRATCH = "/run/bakeproof-smoke"
+# As OpenShift runs a pod: a UID with no passwd entry, in group 0.
+ARBITRARY_USER = "1000680000:0"
+
+_SECONDS_PER_COMMAND = 300
+# The container ends by itself if the run is killed.
+_LIFETIME = 3600
+_SETTINGS = {
+    "VLLM_NO_USAGE_STATS": "1",
+    "DO_NOT_TRACK": "1",
+    "LMCACHE_TRACK_USAGE": "false",
+    # Where NVIDIA's runtime is the default, it would otherwise mount the driver.
+    "NVIDIA_VISIBLE_DEVICES": "void",
+}
+_NO_DEVICE = {"VLLM_TARGET_DEVICE": "cpu", "TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
+_LIST_DISTRIBUTIONS = """
+import importlib.metadata, json, re
+found = [one.metadata for one in importlib.metadata.distributions() if one.metadata.get("Name")]
+print(json.dumps({re.sub(r"[-_.]+", "-", m["Name"]).lower(): m["Version"] for m in found[::-1]}))
+"""
+_START_BAKEPROOF = (
+    f"import sys; sys.path.insert(0, '{SCRATCH}/lib'); import bakeproof.cli.main as cli; "
+    "sys.exit(cli.main())"
+)
+
+
+class Container:
+    def __init__(self, docker: Docker, name: str, config: Mapping[str, Any]) -> None:
+        self._docker = docker
+        self._name = name
+        self.host = testinfra.get_host(f"docker://{name}")
+        self.user: str = config.get("User") or ""
+        self.labels: Mapping[str, str] = config.get("Labels") or {}
+        self.env = dict(entry.partition("=")[::2] for entry in config.get("Env") or ())
+
+    def output(self, *words: str, user: str | None = None, setup: str = "") -> str:
+        """What a command prints. `setup` is shell text to run first. Fails the check if it does."""
+        host = testinfra.get_host(f"docker://{user}@{self._name}") if user else self.host
+        command = shlex.join(["timeout", "-s", "KILL", str(_SECONDS_PER_COMMAND), *words])
+        result = host.run(f"{setup}\n{command}")
+        if result.rc:
+            shown = " ".join("..." if "\n" in word else shlex.quote(word) for word in words)
+            who = f" as {user}" if user else ""
+            output = (result.stdout + result.stderr).strip()[-3000:]
+            pytest.fail(f"`{shown}`{who} ended with status {result.rc}:\n{output}", pytrace=False)
+        return str(result.stdout).strip()
+
+    def python(self, code: str, *args: str, user: str | None = None, setup: str = "") -> str:
+        return self.output("python3", "-c", code, *args, user=user, setup=setup)
+
+    @cached_property
+    def distributions(self) -> dict[str, str]:
+        """Each installed distribution's version."""
+        return dict(json.loads(self.python(_LIST_DISTRIBUTIONS)))
+
+    @cached_property
+    def contract(self) -> dict[str, Any]:
+        """The contract that the image keeps; empty if bakeproof didn't build it."""
+        file = self.host.file(f"{KEPT}/contract.toml")
+        return tomli.loads(file.content_string) if file.exists else {}
+
+    @cached_property
+    def without_device(self) -> str:
+        """Shell text that lets vLLM start with no accelerator, as the gate's probes do."""
+        settings = self.contract.get("probe", {}).get("env", {}) if self.contract else _NO_DEVICE
+        return "\n".join(self._export(name, value) for name, value in settings.items())
+
+    @cached_property
+    def with_standins(self) -> str:
+        """Shell text that also puts stand-ins for the host's drivers on the loader's path."""
+        copy = self._docker.popen("cp", "-", f"{self._name}:/run", stdin=subprocess.PIPE)
+        copy.communicate(_own_source())
+        if copy.returncode:
+            raise BakeproofError("can't copy bakeproof into the container")
+        write = ("check", "--here", "--write-standins", f"{SCRATCH}/standins")
+        self.output("python3", "-IBSc", _START_BAKEPROOF, *write, user="0")
+        path = f'"${{LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}}{SCRATCH}/standins"'
+        return f"{self.without_device}\nexport LD_LIBRARY_PATH={path}"
+
+    def _export(self, name: str, value: str) -> str:
+        value = re.sub(r"\$\{(\w+)\}", lambda found: self.env.get(found[1], ""), value)
+        return f"export {shlex.quote(f'{name}={value}')}"
+
+
+def _own_source() -> bytes:
+    """bakeproof and what it imports, as a tar file, since the image need not hold them."""
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+        for package in (bakeproof, packaging, tomli):
+            folder = Path(package.__path__[0])
+            for file in folder.rglob("*.py"):
+                tar.add(file, f"{Path(SCRATCH).name}/lib/{file.relative_to(folder.parent)}")
+    return archive.getvalue()
+
+
+@contextmanager
+def started(docker: Docker, image: str) -> Iterator[Container]:
+    description = docker.require_image(image)
+    options = ["--detach", "--rm", "--pull=never", "--network=none", "--entrypoint=/bin/sh"]
+    options += [f"--env={name}={value}" for name, value in _SETTINGS.items()]
+    result = docker.run("run", *options, description["Id"], "-c", f"exec sleep {_LIFETIME}")
+    name = result.stdout.strip()
+    try:
+        yield Container(docker, name, description["Config"])
+    finally:
+        docker.run("rm", "--force", "--volumes", name, check=False)
