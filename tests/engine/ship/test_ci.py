@@ -1,0 +1,79 @@
+"""The pipeline's steps, run as the workflows run them."""
+
+import json
+import subprocess
+
+import pytest
+
+from support.cli import bakeproof
+from support.ship_images import ledger, report
+
+RELEASED = ["cann-310p", "cann-910b", "cann-a3", "cuda", "cuda-next"]
+
+
+@pytest.fixture
+def clone(tmp_path):
+    folder = tmp_path / "clone"
+    assert bakeproof("init", folder).returncode == 0
+    identity = ("-c", "user.name=tests", "-c", "user.email=tests@example.invalid")
+    for step in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "start"]):
+        subprocess.run(["git", *identity, *step], cwd=folder, check=True, capture_output=True)
+    return folder
+
+
+def matrix(clone, *args):
+    """The step's outputs, as the next job gets them."""
+    file = clone.parent / "outputs"
+    file.unlink(missing_ok=True)
+    result = bakeproof("ci", "matrix", *args, cwd=clone, env={"GITHUB_OUTPUT": str(file)})
+    assert result.returncode == 0, result.stderr
+    lines = (line.split("=", 1) for line in file.read_text().splitlines())
+    outputs = {name: json.loads(value) for name, value in lines}
+    assert json.loads(result.stdout) == {"schema": 1, **outputs}
+    return outputs
+
+
+def test_a_release_builds_every_publishable_target_of_the_bake_file_natively(clone):
+    with (clone / "docker-bake.hcl").open("a") as file:
+        file.write('\ntarget "ours" {\n  inherits = ["cann-a3"]\n  tags = ["vllm:ours"]\n}\n')
+    outputs = matrix(clone, "--release")
+    assert sorted(outputs["targets"]) == [*RELEASED, "ours"]
+    built = sorted((build["target"], build["arch"]) for build in outputs["builds"])
+    assert built == [(name, arch) for name in (*RELEASED, "ours") for arch in ("amd64", "arm64")]
+
+
+@pytest.mark.parametrize(
+    ("changed", "expected"),
+    [
+        ("docs/note.md", []),
+        ("dockerfiles/cann/note", ["cann-310p", "cann-910b", "cann-a3", "cann-rehearsal"]),
+        ("dockerfiles/cpu/note", ["cpu"]),
+        ("patches/vllm/note", sorted([*RELEASED, "cann-rehearsal", "cpu"])),
+    ],
+)
+def test_a_pull_request_builds_what_it_affects(clone, changed, expected):
+    (clone / changed).parent.mkdir(exist_ok=True)
+    (clone / changed).touch()
+    assert sorted(matrix(clone, "--since", "HEAD")["targets"]) == expected
+
+
+def test_findings_are_added_to_the_job_summary(images, tmp_path):
+    found = report(("warning", "library", "/opt/x.so", "libx.so not found"))
+    image = images.build("scratch", ledger(fix="a"), report=found)
+    summary, log = tmp_path / "summary.md", tmp_path / "build.log"
+    log.write_text("error  call  it failed\n")
+    for args in ([image], ["--log", log]):
+        result = bakeproof("ci", "summary", *args, env={"GITHUB_STEP_SUMMARY": str(summary)})
+        assert result.returncode == 0, result.stderr
+    for expected in ("warning: 1", "libx.so not found", "tiny/fix.patch", "error  call  it failed"):
+        assert expected in summary.read_text()
+
+    result = bakeproof("ci", "summary", images.build("scratch", {"file": ""}))
+    assert result.returncode == 2
+    assert "holds no /usr/share/bakeproof/report.json" in result.stderr
+
+
+def test_free_disk_leaves_this_machine_alone():
+    result = bakeproof("ci", "free-disk", env={"GITHUB_ACTIONS": "", "RUNNER_ENVIRONMENT": ""})
+    assert result.returncode == 0
+    assert "nothing deleted" in result.stdout

@@ -1,0 +1,80 @@
+"""A build that can't be done says so once, exits 2, and never starts."""
+
+import os
+import shutil
+import socket
+from collections import namedtuple
+
+import pytest
+
+from bakeproof.errors import BakeproofError
+from bakeproof.host import bake
+from bakeproof.host.build_plan import plan_build, require_disk
+from support.cli import bakeproof
+from support.recipes import copy_recipes
+
+
+@pytest.fixture
+def closed_port():
+    with socket.socket() as holder:
+        holder.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{holder.getsockname()[1]}"
+
+
+def refusal(*args, **options):
+    result = bakeproof("build", *args, **options)
+    assert (result.returncode, result.stdout) == (2, ""), result.stderr
+    assert result.stderr.startswith("error: ") and "Traceback" not in result.stderr
+    return result.stderr
+
+
+def test_an_unknown_target(docker):
+    assert "did you mean cuda?" in refusal("cude")
+
+
+def test_a_dead_docker_host(docker, tmp_path):
+    address = f"unix://{tmp_path}/dead.sock"
+    assert f"DOCKER_HOST is {address}" in refusal("cuda", env={"DOCKER_HOST": address})
+
+
+@pytest.mark.parametrize("bases", ["auto", "registry"])
+def test_an_unreachable_base(docker, closed_port, bases):
+    repository = f"{closed_port}/vllm-ascend"
+    message = refusal("cann", f"--bases={bases}", env={"CANN_REPOSITORY": repository})
+    assert f"{repository}:v0.23.0" in message
+
+
+def test_custom_with_no_base(docker):
+    assert "BASE_IMAGE" in refusal("custom")
+
+
+def test_a_version_bump_without_its_lock(docker, tmp_path):
+    recipe = (copy_recipes(tmp_path) / "docker-bake.hcl").read_text()
+    (tmp_path / "docker-bake.hcl").write_text(recipe.replace('"0.34.0"', '"0.34.1"'))
+    assert "bakeproof lock cuda" in refusal("cuda", cwd=tmp_path)
+    check = bakeproof("lock", "--check", cwd=tmp_path)
+    assert check.returncode == 1
+    assert [line.split()[1] for line in check.stdout.splitlines() if line.startswith("stale")] == [
+        "dockerfiles/cuda/cuda.lock:"
+    ]
+
+
+def test_a_bare_build_with_no_registry_says_that_it_takes_the_rehearsal(
+    docker, debian_image, closed_port, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setenv("CANN_REPOSITORY", f"{closed_port}/vllm-ascend")
+    monkeypatch.setenv("DEBIAN_IMAGE", debian_image)
+    plan = plan_build(docker, [], "auto", tmp_path)
+    assert sorted(plan.targets) == ["cann-rehearsal", "cuda"]
+    assert "can't drive an NPU" in capsys.readouterr().err
+
+
+def test_too_little_disk(docker, monkeypatch):
+    if not docker.env.get("DOCKER_HOST", "unix://").startswith("unix://") or not os.path.exists(
+        docker.run("info", "--format={{.DockerRootDir}}").stdout.strip()
+    ):
+        pytest.skip("the engine's disk is not on this host")
+    targets = list(bake.read_targets(docker, ["cuda"], {"IMAGE": "never/built"}).values())
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: namedtuple("Usage", "free")(5e9))
+    with pytest.raises(BakeproofError, match=r"takes about 14\.0 GB, and .* has 5\.0 GB free"):
+        require_disk(docker, targets)

@@ -1,0 +1,28 @@
+"""The second CUDA line, and why it ships without LMCache."""
+
+from support.cli import bakeproof
+from support.images import run_in
+from support.recipes import copy_recipes
+
+
+def test_it_builds_and_passes_the_smoke_checks(docker, built_image):
+    image = built_image("cuda-next")
+    versions = run_in(docker, image, "pip", "freeze").stdout
+    assert "vllm==0.35.0" in versions and "lmcache" not in versions
+    smoke = bakeproof("smoke", image)
+    assert smoke.returncode == 0, smoke.stdout
+
+
+def test_the_gate_refuses_it_with_lmcache(docker, tmp_path):
+    recipes = copy_recipes(tmp_path)
+    bake_file, cuda = recipes / "docker-bake.hcl", recipes / "dockerfiles/cuda"
+    recipe = bake_file.read_text().replace("without-lmcache.txt", "requirements.txt")
+    bake_file.write_text(recipe.replace("without-lmcache.toml", "contract.toml"))
+    (cuda / "cuda-next.in").write_text((cuda / "cuda.in").read_text())
+    assert bakeproof("lock", "cuda-next", cwd=recipes).returncode == 0
+
+    result = bakeproof("build", "cuda-next", cwd=recipes, env={"IMAGE": "bakeproof-test/refused"})
+
+    assert result.returncode == 1, result.stderr
+    assert "get_kv_cache_spec_kind" in result.stderr and "vLLM falls back to" in result.stderr
+    assert docker.inspect_image("bakeproof-test/refused:cuda13.0-vllm0.35.0") is None

@@ -1,0 +1,92 @@
+import json
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+from bakeproof.check.report import Report, dump_report, parse_report
+from bakeproof.check.reports.html import render_html
+from bakeproof.check.reports.junit import render_junit
+from bakeproof.check.reports.text import render_text
+from bakeproof.model.findings import Finding, Severity
+from support.gate import finding
+
+HOSTILE = "\"'><script>x</script>]]>&\x1b[2J\x00\udcff\u202e\nOK  forged"
+HOSTILE_REPORT = Report(
+    HOSTILE,
+    "given",
+    tuple(
+        Finding("library", level, HOSTILE, HOSTILE, HOSTILE, (HOSTILE,), ((HOSTILE, HOSTILE),))
+        for level in Severity
+    ),
+    passed=(HOSTILE,),
+    not_checked=(HOSTILE,),
+    sizes=((HOSTILE, 5),),
+)
+ERROR = finding(chain=("app", "/app/x.so"), details=(("searched", "/lib"),))
+WARNINGS = tuple(finding(message=f"lib{n} not found", severity=Severity.WARNING) for n in range(40))
+REPORT = Report("image", "given", (ERROR, *WARNINGS), ("import a",), sizes=(("torch", 2 * 10**9),))
+
+
+def test_text_ends_with_the_errors_and_summarises_many_warnings():
+    text = render_text(REPORT)
+    assert text.endswith(
+        "error  library  libx.so.1 not found\n"
+        "  needed by  app -> /app/x.so\n"
+        "  searched   /lib\n"
+        "  fix        fix\n\n"
+        "FAILED  image, by the given contract: 1 error, 40 warnings, 0 waived; 1 probe passed\n"
+    )
+    assert "and 30 more warnings: 30 library" in text
+    assert "lib39" not in text
+    assert "lib39" in render_text(REPORT, everything=True)
+
+
+def test_a_hostile_name_stays_on_its_line_in_text():
+    lines = render_text(HOSTILE_REPORT, everything=True).split("\n")
+    assert all(line.isprintable() and not line.startswith("OK") for line in lines)
+
+
+def test_json_keeps_any_name_and_reads_back():
+    text = dump_report(HOSTILE_REPORT)
+    assert text.isascii()
+    assert json.loads(text)["summary"] == {"error": 1, "warning": 1, "waived": 1}
+    assert parse_report(text, "report") == HOSTILE_REPORT
+
+
+def test_junit_fails_only_on_errors():
+    suite = ElementTree.fromstring(render_junit(REPORT)).find("testsuite")
+    assert [suite.get(key) for key in ("tests", "failures", "skipped")] == ["42", "1", "40"]
+    assert "app -> /app/x.so" in suite.find("testcase/failure").text
+
+
+def test_a_hostile_name_stays_text_in_junit():
+    document = ElementTree.fromstring(render_junit(HOSTILE_REPORT).encode())
+    assert not document.findall(".//script")
+    assert "<script>" in document.find(".//failure").get("message")
+
+
+class Page(HTMLParser):
+    def __init__(self, source):
+        super().__init__()
+        self.tags, self.attributes, self.text = set(), set(), ""
+        self.feed(source)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.attributes.update(name for name, _ in attributes)
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_the_page_shows_chains_and_sizes_and_loads_nothing():
+    page = Page(render_html(REPORT))
+    assert all(word in page.text for word in ("libx.so.1", "/app/x.so", "torch", "2.0 GB"))
+    assert not page.attributes & {"src", "href"}
+
+
+def test_a_hostile_name_stays_text_in_the_page():
+    source = render_html(HOSTILE_REPORT)
+    page = Page(source)
+    assert source.isascii()
+    assert "script" not in page.tags
+    assert "<script>x</script>" in page.text

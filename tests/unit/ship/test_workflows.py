@@ -1,0 +1,63 @@
+"""What actionlint doesn't hold the workflows to."""
+
+import re
+import shlex
+
+import pytest
+import yaml
+
+from bakeproof.cli.main import _parser
+from support.cli import REPOSITORY
+
+WORKFLOWS = {
+    file.stem: yaml.safe_load(file.read_text())
+    for file in (REPOSITORY / ".github/workflows").glob("*.yml")
+}
+JOBS = {
+    f"{name}/{key}": job for name, flow in WORKFLOWS.items() for key, job in flow["jobs"].items()
+}
+STEPS = [step for job in JOBS.values() for step in job.get("steps", ())]
+SCRIPTS = [step["run"].replace("\\\n", " ") for step in STEPS if "run" in step]
+COMMANDS = [
+    command
+    for script in SCRIPTS
+    for command in re.findall(r"\bbakeproof ((?:(?!2>)[^|\n])+)", script)
+]
+
+
+def test_actions_are_pinned_by_commit_and_checkouts_keep_no_token():
+    used = [step for step in STEPS if not step.get("uses", "./").startswith("./")]
+    assert used
+    for step in used:
+        assert re.fullmatch(r"[\w/-]+@[0-9a-f]{40}", step["uses"])
+        if step["uses"].startswith("actions/checkout@"):
+            assert step["with"]["persist-credentials"] is False
+
+
+def test_no_expression_is_pasted_into_a_shell_line():
+    assert [script for script in SCRIPTS if "${{" in script] == []
+
+
+def test_only_a_release_can_write():
+    for name, workflow in WORKFLOWS.items():
+        # The called workflow takes its caller's.
+        assert workflow.get("permissions") == (None if name == "build" else {"contents": "read"})
+    writers = {name for name, job in JOBS.items() if "write" in job.get("permissions", {}).values()}
+    assert writers == {"release/build", "release/release"}
+
+
+def test_pipes_fail_with_their_first_command():
+    # GitHub sets pipefail only when the shell is named.
+    assert {workflow["defaults"]["run"]["shell"] for workflow in WORKFLOWS.values()} == {"bash"}
+
+
+def test_a_release_is_smoke_checked_before_it_is_staged():
+    build = "\n".join(step.get("run", "") for step in JOBS["build/build"]["steps"])
+    order = [build.index(f"bakeproof {command}") for command in ("build", "smoke", "publish")]
+    assert order == sorted(order)
+
+
+@pytest.mark.parametrize("command", COMMANDS, ids=lambda command: "-".join(command.split()[:2]))
+def test_each_step_is_a_command_that_bakeproof_takes(command):
+    arguments = shlex.split(command)
+    assert callable(_parser(arguments[0]).parse_args(arguments).run)

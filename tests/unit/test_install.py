@@ -1,0 +1,127 @@
+"""The install steps, with the real uv against an index on loopback."""
+
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+
+from bakeproof.errors import BakeproofError, FaultError
+from bakeproof.install import additions, slim, wheels
+from bakeproof.install.lockfile import Pin
+from bakeproof.install.self_copy import copy_self
+from bakeproof.model.record import file_digest, parse_record
+from support.dists import Venv, install, install_editable, write_files
+from support.index import add_wheel, serve_index
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these steps run inside images")
+
+
+@pytest.fixture
+def base(tmp_path, monkeypatch):
+    index = tmp_path / "index"
+    add_wheel(index, "router", "1.0", {"router/__init__.py": "X = 1\n"}, requires=["web", "json5"])
+    add_wheel(index, "picky", "1.0", requires=["web>=2"])
+    for name in ("web", "json5", "dashboard", "never"):
+        add_wheel(index, name, "1.0")
+        add_wheel(index, name, "2.0")
+    with serve_index(index) as url:
+        monkeypatch.setenv("UV_DEFAULT_INDEX", url)
+        monkeypatch.setenv("UV_NO_CACHE", "1")
+        monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+        yield Venv(tmp_path / "venv")
+
+
+def chosen(base, *wanted, lock=()):
+    return additions.choose(base.discover(), list(map(Requirement, wanted)), lock)
+
+
+def versions(pins):
+    return {pin.name: pin.version for pin in pins}
+
+
+def test_a_vendors_build_is_kept_and_its_own_gaps_are_left(base, tmp_path):
+    install_editable(
+        base.site, "web", "1.0+vendor", tmp_path / "web", {"web.py": ""}, requires=["never"]
+    )
+    assert versions(chosen(base, "router")) == {"router": "1.0", "json5": "2.0"}
+
+
+def test_extras_are_added_at_the_bases_version(base):
+    base.install(
+        "ray", "2.48", extras=["default"], requires=["never", "dashboard<2; extra == 'default'"]
+    )
+    assert versions(chosen(base, "ray[default]")) == {"dashboard": "1.0"}
+
+
+def test_the_lock_is_preferred_where_the_base_allows(base):
+    base.install("web", "1.0")
+    lock = [Pin("router", "1.0", "", (), ())]
+    lock += [Pin("web", "2.0", "", (), ("router",)), Pin("json5", "1.0", "", (), ("router",))]
+    assert versions(chosen(base, "router", lock=lock)) == {"router": "1.0", "json5": "1.0"}
+
+
+def test_an_addition_that_would_move_the_base_is_refused(base):
+    base.install("web", "1.0")
+    with pytest.raises(FaultError, match=r"(?s)can't add picky.*web>=2"):
+        chosen(base, "picky")
+
+
+def test_a_layer_is_compiled_and_bears_no_date(base, tmp_path):
+    (tmp_path / "pins").write_text("".join(pin.render() for pin in chosen(base, "router")))
+    records = wheels.install(str(base.python), tmp_path / "pins")
+    (base.site / "router/empty/too").mkdir(parents=True)
+    wheels.settle(str(base.python), records, tmp_path)
+    assert {path.stat().st_mtime for path in [base.site, *base.site.rglob("*")]} == {315532800}
+    trace = subprocess.run([base.python, "-vc", "import router"], capture_output=True, text=True)
+    assert f"matches {base.site}/router/__init__.py" in trace.stderr
+
+
+def test_a_wheel_with_another_hash_is_refused(base, tmp_path):
+    forged = [replace(pin, hashes=(f"sha256:{'0' * 64}",)) for pin in chosen(base, "web")]
+    (tmp_path / "pins").write_text("".join(pin.render() for pin in forged))
+    with pytest.raises(BakeproofError, match="couldn't install"):
+        wheels.install(str(base.python), tmp_path / "pins")
+    assert list(base.site.iterdir()) == []
+
+
+@pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
+def test_slimming_spares_nvidia_and_keeps_record_true(tmp_path):
+    source = "const char pad[1 << 20] = {1}; int answer(void) { return 42; }"
+    library = tmp_path / "lib.so"
+    subprocess.run(
+        ["gcc", "-g3", "-shared", "-xc", "-", "-o", library], input=source, text=True, check=True
+    )
+    content = library.read_bytes()
+    site = tmp_path / "site"
+    infos = [
+        install(site, name, "1", {f"{name}/lib.so": content}) for name in ("a", "b", "nvidia_c")
+    ]
+    slim.shrink([info / "RECORD" for info in infos])
+
+    assert b".debug_info" not in (site / "a/lib.so").read_bytes()
+    assert (site / "a/lib.so").samefile(site / "b/lib.so")
+    assert (site / "nvidia_c/lib.so").read_bytes() == content
+    call = f"import ctypes; exit(ctypes.CDLL({str(site / 'a/lib.so')!r}).answer())"
+    assert subprocess.run([sys.executable, "-c", call]).returncode == 42
+    entries = [e for info in infos for e in parse_record((info / "RECORD").read_bytes()).entries]
+    assert [e for e in entries if e.digest and e.digest != file_digest(site / e.path)] == []
+
+
+def test_copying_bakeproof_again_touches_only_what_changed(tmp_path):
+    source, library = tmp_path / "source", tmp_path / "library"
+    write_files(source, {f"bakeproof/{name}.py": "" for name in ("same", "new", "old", "host/x")})
+    copy_self(source, library, tmp_path / "launcher")
+    os.utime(library / "bakeproof/same.py", (1, 1))
+    (source / "bakeproof/old.py").unlink()
+    (source / "bakeproof/new.py").write_text("changed")
+    copy_self(source, library, tmp_path / "launcher")
+    assert {f.name: f.read_text() for f in library.rglob("*.py")} == {
+        "same.py": "",
+        "new.py": "changed",
+    }
+    assert (library / "bakeproof/same.py").stat().st_mtime == 1
