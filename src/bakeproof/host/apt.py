@@ -1,4 +1,4 @@
-"""Takes Debian 13 packages from the host's mirror, without installing anything on the host."""
+"""Takes Debian packages from the host's mirror, without installing anything on the host."""
 
 import os
 import shutil
@@ -11,6 +11,7 @@ from pathlib import Path
 from bakeproof.errors import BakeproofError
 
 SUITE = "trixie"
+NEXT_SUITE = "forky"
 KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 
 
@@ -29,12 +30,12 @@ def mirror() -> str | None:
     )
     for line in listing.stdout.splitlines():
         release, _, uri = line.partition(" ")
-        if release in ("bookworm", SUITE, "forky", "oldstable", "stable", "testing", "sid"):
+        if release in ("bookworm", SUITE, NEXT_SUITE, "oldstable", "stable", "testing", "sid"):
             return uri.rstrip("/")
     return None
 
 
-def unpack(packages: Sequence[str], destination: Path) -> None:
+def unpack(packages: Sequence[str], destination: Path, suite: str = SUITE) -> None:
     """Unpack `packages`, without their dependencies. apt checks the archive's signature."""
     archive = mirror()
     if archive is None:
@@ -45,7 +46,7 @@ def unpack(packages: Sequence[str], destination: Path) -> None:
     with tempfile.TemporaryDirectory(prefix="bakeproof-apt-") as scratch:
         state = Path(scratch)
         (state / "lists/partial").mkdir(parents=True)
-        (state / "sources.list").write_text(f"deb [signed-by={KEYRING}] {archive} {SUITE} main\n")
+        (state / "sources.list").write_text(f"deb [signed-by={KEYRING}] {archive} {suite} main\n")
         options = {
             "Dir::Etc::SourceList": state / "sources.list",
             "Dir::Etc::SourceParts": "-",

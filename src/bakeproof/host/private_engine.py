@@ -56,7 +56,7 @@ def start() -> None:
                 "no Docker engine answers, and bakeproof can start its own only as root on Debian",
                 fix="start Docker, or set DOCKER_HOST to an engine that you can use",
             )
-        programs = tools.debian_tree("docker.io", "containerd", "tini")
+        programs = _programs()
         folders = [tools.ensure("runc").parent, programs / "usr/sbin", programs / "usr/bin"]
         progress("starting a private Docker engine (stop it with `bakeproof engine down`)")
         _stop()
@@ -86,6 +86,22 @@ def start() -> None:
 def stop() -> None:
     with exclusive("engine"):
         _stop()
+
+
+def _programs() -> Path:
+    """Debian 14's Docker where it runs on this host, and else Debian 13's.
+
+    Docker 26 to 27.1 hashes the whole image before each step that mounts a secret, which adds
+    half to the time of a CUDA build.
+    """
+    try:
+        newer = tools.debian_tree("docker.io", "containerd", "tini-static", suite=apt.NEXT_SUITE)
+        for program in ("usr/sbin/dockerd", "usr/bin/containerd"):
+            subprocess.run([newer / program, "--version"], capture_output=True, check=True)
+    except (BakeproofError, OSError, subprocess.CalledProcessError):
+        progress("Debian 14's Docker is not to be had here; Debian 13's builds more slowly")
+        return tools.debian_tree("docker.io", "containerd", "tini")
+    return newer
 
 
 def _write_settings(programs: Path) -> Path:

@@ -32,10 +32,10 @@ def ensure(name: str, program: str | None = None) -> Path:
     return _find(_once(name, f"{name}-{digest}", fetch), program or name)
 
 
-def debian_tree(*packages: str) -> Path:
+def debian_tree(*packages: str, suite: str = apt.SUITE) -> Path:
     """A folder with those Debian packages unpacked in it."""
-    folder = f"debian-{apt.SUITE}-{'+'.join(packages)}"
-    return _once(", ".join(packages), folder, lambda prefix: apt.unpack(packages, prefix))
+    folder = f"debian-{suite}-{'+'.join(packages)}"
+    return _once(", ".join(packages), folder, lambda prefix: apt.unpack(packages, prefix, suite))
 
 
 def debian_program(name: str) -> Path:
