@@ -29,7 +29,7 @@ from pathlib import Path
 from bakeproof.check.gate import Options, with_contract
 from bakeproof.check.native import check_native
 from bakeproof.check.setting import make_subject, running_system
-from bakeproof.model.contract import load_contract
+from bakeproof.model.contract_reader import load_contract
 
 options = Options(contract=load_contract(Path(sys.argv[1])))
 check_native(with_contract(make_subject(*running_system()), options)[0])

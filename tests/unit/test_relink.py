@@ -258,7 +258,7 @@ def test_an_interrupt_before_record_puts_the_libraries_back(built, relink, tmp_p
         (["--add", "/a", "."], 2, "not a dynamically linked ELF file"),
         (["--add", "/a", "libengine.so", "cut.so"], 1, "cut.so, which is damaged"),
         (["--add", "/a"], 2, "at least one FILE"),
-        (["--add", "/a", "--root", "absent", "libengine.so"], 2, "not a folder"),
+        (["--add", "/a", "--root", "absent", "libengine.so"], 2, "absent does not exist"),
         (["--add", "/a", "--python", "./absent", "libengine.so"], 2, "not a Python"),
         (["--contract", "absent.toml"], 2, "absent.toml"),
     ],

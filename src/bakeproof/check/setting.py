@@ -15,14 +15,15 @@ from bakeproof.check.baseline import Baseline, parse_baseline
 from bakeproof.check.inference import infer_contract
 from bakeproof.check.scripts import interpreter_of, is_python
 from bakeproof.check.shell import unwrap
-from bakeproof.check.subject import DEFAULT_PATH, Subject
+from bakeproof.check.subject import Subject
 from bakeproof.errors import BakeproofError
 from bakeproof.model.contract import Contract
 from bakeproof.model.contract_reader import MAX_BYTES, parse_contract
+from bakeproof.model.image_paths import BASELINE_PATH, CONTRACT_PATH, DEFAULT_PATH
 from bakeproof.model.python_env import PythonEnv
 from bakeproof.model.rootfs import Root
+from bakeproof.model.unpacked import likely_path, open_root
 
-KEPT_FOLDER = "/usr/share/bakeproof"
 _MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
 
 
@@ -87,21 +88,8 @@ def _mounted_tools() -> tuple[str, ...]:
 
 
 def unpacked_system(directory: Path) -> tuple[Root, Config]:
-    """A folder has no ENV, so the only venv or conda prefix in it is taken to be on PATH."""
-    if not directory.is_dir():
-        cause = "is not a folder" if directory.exists() else "does not exist"
-        raise BakeproofError(f"{directory} {cause}", fix="give --root an unpacked file system")
-    root = Root(directory)
-    if not root.listdir("/"):
-        raise BakeproofError(f"{directory} is empty or can't be read")
-    prefixes = [
-        prefix
-        for parent in ("", "/opt", "/app")
-        for prefix in (f"{parent}/{name}" for name in root.listdir(f"{parent}/"))
-        if root.exists(f"{prefix}/pyvenv.cfg") or root.exists(f"{prefix}/conda-meta")
-    ]
-    path = f"{prefixes[0]}/bin:{DEFAULT_PATH}" if len(prefixes) == 1 else DEFAULT_PATH
-    return root, Config(env={"PATH": path})
+    root = open_root(directory)
+    return root, Config(env={"PATH": likely_path(root)})
 
 
 def own_account(subject: Subject) -> Account:
@@ -144,14 +132,12 @@ def choose_contract(subject: Subject, given: Contract | None, infer: bool) -> tu
     """The contract to hold the image to, and a word for where it came from."""
     if given is not None:
         return given, "given"
-    path = f"{KEPT_FOLDER}/contract.toml"
-    kept = None if infer else subject.root.read_bytes(path, MAX_BYTES + 1)
+    kept = None if infer else subject.root.read_bytes(CONTRACT_PATH, MAX_BYTES + 1)
     if kept is not None:
-        return parse_contract(kept, f"the image's {path}"), "kept"
+        return parse_contract(kept, f"the image's {CONTRACT_PATH}"), "kept"
     return infer_contract(subject), "inferred"
 
 
 def kept_baseline(root: Root) -> Baseline | None:
-    path = f"{KEPT_FOLDER}/baseline.json"
-    data = root.read_bytes(path, MAX_BASELINE_BYTES + 1)
-    return None if data is None else parse_baseline(data, f"the image's {path}")
+    data = root.read_bytes(BASELINE_PATH, MAX_BASELINE_BYTES + 1)
+    return None if data is None else parse_baseline(data, f"the image's {BASELINE_PATH}")

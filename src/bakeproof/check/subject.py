@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING
 
 from bakeproof.check.shell import Handover, handover, unwrap
 from bakeproof.model.contract import Contract, split_command
+from bakeproof.model.image_paths import DEFAULT_PATH
 from bakeproof.model.rootfs import Root
 
 if TYPE_CHECKING:
     from bakeproof.model.python_env import PythonEnv
 
-# What Docker gives an image that sets no PATH.
-DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _MAX_SCRIPT_BYTES = 1 << 16
 
 

@@ -14,7 +14,8 @@ from bakeproof.check.native import write_driver_standins
 from bakeproof.check.report import Report, dump_report
 from bakeproof.check.setting import kept_baseline, make_subject, running_system, unpacked_system
 from bakeproof.errors import ERRORS_FOUND, SOUND, BakeproofError
-from bakeproof.model.contract import Contract, load_contract
+from bakeproof.model.contract import Contract
+from bakeproof.model.contract_reader import load_contract
 from bakeproof.model.contract_values import requirement
 from bakeproof.model.contract_writer import dump_contract
 from bakeproof.text import printable

@@ -14,10 +14,11 @@ from bakeproof.host.ci.affected import affected_targets, changed_files
 from bakeproof.host.ci.matrix import build_matrix
 from bakeproof.host.ci.summary import image_summary, log_summary
 from bakeproof.host.image_files import image_files
-from bakeproof.host.kept import REPORT_PATH, kept_patches, kept_report
+from bakeproof.host.kept import kept_patches, kept_report
 from bakeproof.host.named_images import images_named
 from bakeproof.host.publish.receipt import read_released
 from bakeproof.host.recipes import recipes_dir
+from bakeproof.model.image_paths import REPORT_PATH
 from bakeproof.text import human_size
 
 

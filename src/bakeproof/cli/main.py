@@ -8,7 +8,8 @@ import sys
 from collections.abc import Sequence
 
 from bakeproof import __version__
-from bakeproof.errors import BakeproofError, exit_status_of
+from bakeproof.cli.host_only import host_only
+from bakeproof.errors import exit_status_of
 
 # Each name is a module of this package with `configure(parser)` and `run(args) -> int`. Only the
 # chosen one is imported, so an image never needs what the host's commands depend on.
@@ -40,13 +41,8 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary)
         if name == chosen:
-            try:
+            with host_only(name):
                 module = importlib.import_module(f"bakeproof.cli.{name}")
-            except ModuleNotFoundError as error:
-                raise BakeproofError(
-                    f"`bakeproof {name}` needs {error.name}, which this copy of bakeproof lacks",
-                    fix="run it on the build host, where bakeproof is installed in full",
-                ) from error
             module.configure(command)
             command.set_defaults(run=module.run)
     return parser

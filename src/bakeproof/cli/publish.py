@@ -14,7 +14,7 @@ from bakeproof.host.publish.candidate import find_candidates
 from bakeproof.host.publish.login import Login
 from bakeproof.host.publish.publisher import Publisher
 from bakeproof.host.publish.receipt import Receipt, read_staged
-from bakeproof.model.contract import load_contract
+from bakeproof.model.contract_reader import load_contract
 from bakeproof.text import printable
 
 

@@ -5,15 +5,12 @@ import os
 import sys
 from pathlib import Path
 
+from bakeproof.cli.options import chosen_system
 from bakeproof.errors import SOUND, BakeproofError
-from bakeproof.model.contract import load_contract
-from bakeproof.model.python_env import PythonEnv
-from bakeproof.model.rootfs import Root
+from bakeproof.model.contract_reader import load_contract
 from bakeproof.relink.apply import apply_repairs
 from bakeproof.relink.plan import Plan
 from bakeproof.text import printable
-
-_DEFAULT_PATH = "/opt/venv/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -44,12 +41,9 @@ def run(args: argparse.Namespace) -> int:
         raise BakeproofError("--add needs at least one FILE")
     if args.contract and args.files:
         raise BakeproofError("--contract takes no FILE: its [[relink]] rules name the files")
-    if args.root and not args.root.is_dir():
-        raise BakeproofError(f"--root {args.root} is not a folder")
     rules = load_contract(args.contract).relinks if args.contract else ()
 
-    root = Root(args.root or Path("/"))
-    python = _python(root, args)
+    root, python = chosen_system(args.root, args.python)
     plan = Plan(root, python)
     for rule in rules:
         plan.add_rule(rule)
@@ -66,14 +60,3 @@ def run(args: argparse.Namespace) -> int:
     sound = plan.files_matched - len(repairs)
     print(f"{len(repairs)} {done}, {sound} already right", file=sys.stderr)
     return SOUND
-
-
-def _python(root: Root, args: argparse.Namespace) -> PythonEnv | None:
-    env = {"PATH": _DEFAULT_PATH} if args.root else os.environ
-    executable = args.python
-    if executable and "/" in executable and not args.root:
-        executable = os.path.abspath(executable)
-    python = PythonEnv.discover(root, env, executable)
-    if python is None and args.python:
-        raise BakeproofError(f"--python {args.python} is not a Python interpreter")
-    return python

@@ -15,7 +15,7 @@ from bakeproof.host.kept import kept_contract
 from bakeproof.host.recipes import recipes_dir
 from bakeproof.host.state import progress
 from bakeproof.install.lockfile import read_requirements
-from bakeproof.model.contract import load_contract
+from bakeproof.model.contract_reader import load_contract
 from bakeproof.model.contract_writer import dump_contract
 from bakeproof.text import human_size
 

@@ -9,10 +9,10 @@ from bakeproof.errors import BakeproofError
 from bakeproof.host import apt, tools
 from bakeproof.host.docker import Docker
 from bakeproof.host.state import exclusive, progress
+from bakeproof.model.image_paths import DEFAULT_PATH
 
 # No registry can ever answer for this name.
 LOCAL_IMAGE = f"bakeproof.invalid/debian:{apt.SUITE}"
-_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
 def ensure(docker: Docker, official: str = "debian:13-slim") -> str:
@@ -31,7 +31,7 @@ def ensure(docker: Docker, official: str = "debian:13-slim") -> str:
         with tempfile.TemporaryDirectory(prefix="bakeproof-debian-") as scratch:
             archive = Path(scratch, "root.tar")
             _bootstrap(mirror, archive)
-            docker.run("import", f"--change=ENV PATH={_PATH}", str(archive), LOCAL_IMAGE)
+            docker.run("import", f"--change=ENV PATH={DEFAULT_PATH}", str(archive), LOCAL_IMAGE)
     return LOCAL_IMAGE
 
 

@@ -1,14 +1,11 @@
 """The records that a build keeps in its image: its contract, report and patch ledger."""
 
 from bakeproof.check.report import Report, parse_report
-from bakeproof.check.setting import KEPT_FOLDER
 from bakeproof.host.image_files import ImageFiles
 from bakeproof.model.contract import Contract
 from bakeproof.model.contract_reader import parse_contract
-from bakeproof.model.patch_ledger import LEDGER_PATH, Entry, parse_ledger
-
-REPORT_PATH = f"{KEPT_FOLDER}/report.json"
-CONTRACT_PATH = f"{KEPT_FOLDER}/contract.toml"
+from bakeproof.model.image_paths import CONTRACT_PATH, LEDGER_PATH, REPORT_PATH
+from bakeproof.model.patch_ledger import Entry, parse_ledger
 
 
 def kept_contract(files: ImageFiles) -> Contract | None:

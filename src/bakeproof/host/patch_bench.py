@@ -17,23 +17,22 @@ import packaging
 import tomli
 
 import bakeproof
-from bakeproof.check.setting import KEPT_FOLDER
 from bakeproof.errors import BakeproofError
 from bakeproof.host import engine
 from bakeproof.host.bake import read_targets
 from bakeproof.host.docker import Docker
 from bakeproof.host.image_files import image_files
+from bakeproof.host.kept import kept_contract
 from bakeproof.host.named_images import images_named
 from bakeproof.host.scratch_container import archive_of, copy_into, scratch_container
 from bakeproof.model.contract import Contract
-from bakeproof.model.contract_reader import parse_contract
-from bakeproof.model.patch_ledger import LEDGER_PATH, parse_ledger
+from bakeproof.model.image_paths import LEDGER_PATH
+from bakeproof.model.patch_ledger import parse_ledger
 from bakeproof.patch import proof_job
 from bakeproof.patch.proof import BROKEN, Run
 from bakeproof.patch.proof_job import Job
 from bakeproof.patch.series import Patch
 
-_CONTRACT_PATH = f"{KEPT_FOLDER}/contract.toml"
 _LIBRARY = f"{proof_job.FOLDER}/lib"
 
 Item = TypeVar("Item")
@@ -49,14 +48,14 @@ class Bench:
         self._timeout = timeout
         self._id = docker.require_image(image)["Id"]
         with image_files(docker, self._id) as files:
-            ledger, contract = files.read(LEDGER_PATH), files.read(_CONTRACT_PATH)
+            ledger, contract = files.read(LEDGER_PATH), kept_contract(files)
         if ledger is None:
             raise BakeproofError(
                 f"{image} has no {LEDGER_PATH}, so bakeproof didn't patch it",
                 fix="name an image that `bakeproof build` made",
             )
         self.ledger = parse_ledger(ledger)
-        self.contract = parse_contract(contract, _CONTRACT_PATH) if contract else Contract()
+        self.contract = contract or Contract()
         self._standins: bytes | None = None
         self._standins_lock = threading.Lock()
         self._running: set[str] = set()

@@ -11,7 +11,7 @@ from pathlib import Path
 from bakeproof.errors import FaultError, exit_status_of
 from bakeproof.install import additions, wheels
 from bakeproof.install.lockfile import parse_lock, read_requirements
-from bakeproof.model.contract import load_contract
+from bakeproof.model.contract_reader import load_contract
 from bakeproof.model.python_env import PythonEnv
 from bakeproof.model.rootfs import Root
 from bakeproof.relink.apply import apply_repairs

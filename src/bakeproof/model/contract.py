@@ -5,7 +5,6 @@ import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Literal
 
 from packaging.requirements import Requirement
@@ -65,10 +64,3 @@ def expanded(probe_env: Mapping[str, str], env: Mapping[str, str]) -> dict[str, 
         name: re.sub(r"\$\{(\w+)\}", lambda found: env.get(found[1], ""), value)
         for name, value in probe_env.items()
     }
-
-
-def load_contract(path: Path) -> Contract:
-    """Read a contract and those it extends. Raises BakeproofError if one is malformed."""
-    from bakeproof.model.contract_reader import read_contract
-
-    return read_contract(path)

@@ -76,7 +76,8 @@ _PLACES = {
 }
 
 
-def read_contract(path: Path) -> Contract:
+def load_contract(path: Path) -> Contract:
+    """Read a contract and those it extends. Raises BakeproofError if one is malformed."""
     layers: list[dict[str, Any]] = []
     seen: list[str] = []
     current: Path | None = path

@@ -7,8 +7,6 @@ from typing import Any
 
 from bakeproof.errors import BakeproofError
 
-LEDGER_PATH = "/usr/share/bakeproof/patches.json"
-
 APPLIED = "applied"
 PRESENT = "present"  # the package already had the change
 FIXED = "fixed"  # Fixed-In says that this version doesn't need it

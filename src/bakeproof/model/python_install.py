@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from bakeproof.model.image_paths import DEFAULT_PATH
 from bakeproof.model.image_text import read_bytes, read_text
 from bakeproof.model.rootfs import Root
 
-_DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _PROGRAM = re.compile(r"python(3\.\d{1,2}t?)")
 _RELEASE = re.compile(r"(3)\.(\d{1,2})(?:\.(\d{1,3}))?")
 # By ELF e_machine, as `uname -m` spells them.
@@ -47,7 +47,7 @@ def _candidates(root: Root, env: Mapping[str, str], executable: str | None) -> I
     if executable and "/" in executable:
         yield _behind_shim(root, env, executable)
         return
-    folders = [f.rstrip("/") for f in env.get("PATH", _DEFAULT_PATH).split(":") if f[:1] == "/"]
+    folders = [f.rstrip("/") for f in env.get("PATH", DEFAULT_PATH).split(":") if f[:1] == "/"]
     folders += [f"{env[name]}/bin" for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if env.get(name)]
     for folder in folders:
         for name in [executable] if executable else ["python3", "python"]:

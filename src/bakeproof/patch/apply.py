@@ -11,7 +11,8 @@ from pathlib import Path
 from bakeproof.errors import BakeproofError, FaultError
 from bakeproof.model.contract import Contract
 from bakeproof.model.distribution import Distribution
-from bakeproof.model.patch_ledger import LEDGER_PATH, parse_ledger
+from bakeproof.model.image_paths import LEDGER_PATH
+from bakeproof.model.patch_ledger import parse_ledger
 from bakeproof.model.python_env import PythonEnv
 from bakeproof.model.record import updated_record
 from bakeproof.patch.bytecode import Bytecode, plan_bytecode

@@ -8,7 +8,8 @@ from bakeproof.errors import BakeproofError
 from bakeproof.model.contract import Contract
 from bakeproof.model.distribution import Distribution
 from bakeproof.model.findings import Finding, Severity
-from bakeproof.model.patch_ledger import APPLIED, LEDGER_PATH, UNCOVERED, Ledger, parse_ledger
+from bakeproof.model.image_paths import LEDGER_PATH
+from bakeproof.model.patch_ledger import APPLIED, UNCOVERED, Ledger, parse_ledger
 from bakeproof.model.python_env import PythonEnv
 from bakeproof.model.rootfs import Root
 from bakeproof.patch.folders import patch_folders

@@ -6,7 +6,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from bakeproof.errors import BakeproofError
-from bakeproof.model.contract import load_contract
+from bakeproof.model.contract_reader import load_contract
 from bakeproof.patch.series import looks_like_patch
 from bakeproof.text import nearest
 

@@ -2,7 +2,6 @@
 
 import io
 import json
-import re
 import shlex
 import subprocess
 import tarfile
@@ -20,8 +19,9 @@ import tomli
 import bakeproof
 from bakeproof.errors import BakeproofError
 from bakeproof.host.docker import Docker
+from bakeproof.model.contract import expanded
+from bakeproof.model.image_paths import CONTRACT_PATH
 
-KEPT = "/usr/share/bakeproof"
 SCRATCH = "/run/bakeproof-smoke"
 # As OpenShift runs a pod: a UID with no passwd entry, in group 0.
 ARBITRARY_USER = "1000680000:0"
@@ -80,14 +80,17 @@ class Container:
     @cached_property
     def contract(self) -> dict[str, Any]:
         """The contract that the image keeps; empty if bakeproof didn't build it."""
-        file = self.host.file(f"{KEPT}/contract.toml")
+        file = self.host.file(CONTRACT_PATH)
         return tomli.loads(file.content_string) if file.exists else {}
 
     @cached_property
     def without_device(self) -> str:
         """Shell text that lets vLLM start with no accelerator, as the gate's probes do."""
         settings = self.contract.get("probe", {}).get("env", {}) if self.contract else _NO_DEVICE
-        return "\n".join(self._export(name, value) for name, value in settings.items())
+        return "\n".join(
+            f"export {shlex.quote(f'{name}={value}')}"
+            for name, value in expanded(settings, self.env).items()
+        )
 
     @cached_property
     def with_standins(self) -> str:
@@ -100,10 +103,6 @@ class Container:
         self.output("python3", "-IBSc", _START_BAKEPROOF, *write, user="0")
         path = f'"${{LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}}{SCRATCH}/standins"'
         return f"{self.without_device}\nexport LD_LIBRARY_PATH={path}"
-
-    def _export(self, name: str, value: str) -> str:
-        value = re.sub(r"\$\{(\w+)\}", lambda found: self.env.get(found[1], ""), value)
-        return f"export {shlex.quote(f'{name}={value}')}"
 
 
 def _own_source() -> bytes:

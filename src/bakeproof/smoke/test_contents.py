@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from bakeproof.smoke.container import KEPT, Container
+from bakeproof.model.image_paths import REPORT_PATH
+from bakeproof.smoke.container import Container
 
 DRIVERS = ("libcuda.so.1", "libnvidia-ml.so.1", "libascend_hal.so")
 # The loader names a library first in its message only when it can't find that very one.
@@ -29,7 +30,7 @@ def target(image: Container) -> str:
 
 @pytest.mark.usefixtures("target")
 def test_the_gates_report_is_kept_and_has_no_error(image: Container) -> None:
-    file = image.host.file(f"{KEPT}/report.json")
+    file = image.host.file(REPORT_PATH)
     assert file.is_file, f"{file.path} is missing"
     findings = json.loads(file.content_string)["findings"]
     errors = [one["message"] for one in findings if one["severity"] == "error"]

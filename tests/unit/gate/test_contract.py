@@ -3,8 +3,8 @@ import datetime
 import pytest
 
 from bakeproof.errors import BakeproofError
-from bakeproof.model.contract import Contract, Relink, Waiver, load_contract, split_command
-from bakeproof.model.contract_reader import MAX_BYTES, MAX_EXTENDS, parse_contract
+from bakeproof.model.contract import Contract, Relink, Waiver, split_command
+from bakeproof.model.contract_reader import MAX_BYTES, MAX_EXTENDS, load_contract, parse_contract
 from bakeproof.model.contract_writer import dump_contract
 from support.gate import contract
 

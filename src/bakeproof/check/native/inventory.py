@@ -11,8 +11,9 @@ from itertools import islice
 from operator import attrgetter
 
 from bakeproof.check.native.owners import Owners
-from bakeproof.check.subject import DEFAULT_PATH, Subject
+from bakeproof.check.subject import Subject
 from bakeproof.model.elf import DamagedElf, Elf, read_elf
+from bakeproof.model.image_paths import DEFAULT_PATH
 
 # Outside the places where software lives, a folder may be a data volume or a whole workstation.
 MAX_FILES_ELSEWHERE = 5000

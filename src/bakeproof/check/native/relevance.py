@@ -9,8 +9,8 @@ from bakeproof.check.native.attempt import Attempt, Fault, Refusal, Refused
 from bakeproof.check.native.entries import Entry, Kind, Need
 from bakeproof.check.native.survey import Survey
 from bakeproof.check.native.vendors import OPTIONAL_BACKENDS
-from bakeproof.check.subject import DEFAULT_PATH
 from bakeproof.model.elf import Elf
+from bakeproof.model.image_paths import DEFAULT_PATH
 
 _BUILD_NUMBER = re.compile(r"(?:torch|pt|cu|cuda|rocm|hip)_?\d[\d_]*")
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from bakeproof.cli.patch.options import find_python
 from bakeproof.errors import SOUND, BakeproofError
-from bakeproof.model.contract import load_contract
-from bakeproof.model.patch_ledger import LEDGER_PATH
+from bakeproof.model.contract_reader import load_contract
+from bakeproof.model.image_paths import LEDGER_PATH
 from bakeproof.patch.apply import apply_patches, exclusive
 from bakeproof.patch.folders import require_named
 from bakeproof.text import printable, table

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from bakeproof.cli.patch.options import chosen_distribution, find_python, host_only
+from bakeproof.cli.host_only import host_only
+from bakeproof.cli.patch.options import chosen_distribution, find_python
 from bakeproof.errors import SOUND, BakeproofError
 from bakeproof.patch.folders import patch_folders
 from bakeproof.patch.new import write_new_patch
@@ -34,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
     copied = canonicalize_name(args.edited.resolve().name)
     with contextlib.ExitStack() as stack:
         if args.version:
-            with host_only("new --version"):
+            with host_only("patch new --version"):
                 from bakeproof.host.patch_release import fetched_release
             name = chosen_distribution(args, folders, copied if copied in folders else None)
             package = stack.enter_context(fetched_release(name, args.version))

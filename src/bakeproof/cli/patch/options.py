@@ -1,34 +1,23 @@
 """The options that several actions of `bakeproof patch` share."""
 
 import argparse
-import contextlib
 import os
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 
 from packaging.utils import InvalidName, canonicalize_name
 
+from bakeproof.cli.options import chosen_system
 from bakeproof.errors import BakeproofError
 from bakeproof.model.python_env import PythonEnv
-from bakeproof.model.rootfs import Root
-
-_IMAGE_PATH = "/opt/venv/bin:/usr/local/bin:/usr/bin:/bin"
 
 
 def find_python(executable: str | None, root: Path | None = None) -> PythonEnv:
-    if root:
-        if not root.is_dir():
-            raise BakeproofError(f"--root {root} is not a folder")
-        python = PythonEnv.discover(Root(root), {"PATH": _IMAGE_PATH}, executable)
-    else:
-        executable = executable or sys.executable
-        path = os.path.abspath(executable) if "/" in executable else executable
-        python = PythonEnv.discover(Root("/"), os.environ, path)
+    """With neither, the one that runs this."""
+    _, python = chosen_system(root, executable or (None if root else sys.executable))
     if python is None:
         raise BakeproofError(
-            f"{executable} is not a Python interpreter" if executable else f"no Python in {root}",
-            fix="name one with --python" + (", by its path inside the root" if root else ""),
+            f"no Python in {root}", fix="name one with --python, by its path inside the root"
         )
     return python
 
@@ -68,14 +57,3 @@ def patches_on_host(args: argparse.Namespace) -> Path:
 
     chosen = args.patches or os.environ.get("PATCHES") or ("patches" * os.path.isdir("patches"))
     return Path(chosen) if chosen else recipes_dir() / "patches"
-
-
-@contextlib.contextmanager
-def host_only(action: str) -> Iterator[None]:
-    try:
-        yield
-    except ImportError as error:
-        raise BakeproofError(
-            f"`bakeproof patch {action}` needs {error.name}, which this copy of bakeproof lacks",
-            fix="run it on the build host, where bakeproof is installed in full",
-        ) from error

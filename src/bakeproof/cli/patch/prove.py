@@ -2,7 +2,8 @@
 
 import argparse
 
-from bakeproof.cli.patch.options import add_proof_options, host_only, patches_on_host
+from bakeproof.cli.host_only import host_only
+from bakeproof.cli.patch.options import add_proof_options, patches_on_host
 from bakeproof.errors import ERRORS_FOUND, SOUND
 from bakeproof.patch.folders import patch_folders
 
@@ -21,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    with host_only("prove"):
+    with host_only("patch prove"):
         from bakeproof.host import patch_bench, patch_prove, patch_reports
     patches = patches_on_host(args)
     patch_folders(patches)

@@ -2,10 +2,10 @@
 
 import argparse
 
+from bakeproof.cli.host_only import host_only
 from bakeproof.cli.patch.options import (
     add_proof_options,
     chosen_distribution,
-    host_only,
     patches_on_host,
 )
 from bakeproof.errors import ERRORS_FOUND, SOUND, BakeproofError
@@ -30,7 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    with host_only("status"):
+    with host_only("patch status"):
         from bakeproof.host import patch_bench, patch_release, patch_reports, patch_status
     patches = patches_on_host(args)
     folders = patch_folders(patches)

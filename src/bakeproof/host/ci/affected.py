@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 
 from bakeproof.errors import BakeproofError
 from bakeproof.host.bake import Target
-from bakeproof.model.contract import load_contract
+from bakeproof.model.contract_reader import load_contract
 
 _BACKENDS = "dockerfiles"
 _PATCHES = "patches"

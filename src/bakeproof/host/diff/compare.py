@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from bakeproof.check.setting import KEPT_FOLDER
 from bakeproof.host.diff.layers import Layer, Pull, image_layers, pull_between
 from bakeproof.host.diff.packages import python_packages, system_packages
 from bakeproof.host.docker import Docker
@@ -13,6 +12,7 @@ from bakeproof.host.image_files import image_files
 from bakeproof.host.kept import kept_patches, kept_report
 from bakeproof.host.state import progress
 from bakeproof.model.findings import Finding
+from bakeproof.model.image_paths import KEPT_FOLDER
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from bakeproof.check.reports.text import render_text
-from bakeproof.check.setting import KEPT_FOLDER
 from bakeproof.errors import BakeproofError, FaultError
 from bakeproof.host.docker import Docker
 from bakeproof.host.image_check import check_image
@@ -15,8 +14,7 @@ from bakeproof.host.named_images import images_named
 from bakeproof.host.publish.destination import Destination, destination_of
 from bakeproof.host.state import progress
 from bakeproof.model.contract import Contract
-
-_REHEARSAL_MARK = f"{KEPT_FOLDER}/rehearsal"
+from bakeproof.model.image_paths import REHEARSAL_PATH
 
 
 @dataclass(frozen=True)
@@ -75,7 +73,7 @@ def _admit(docker: Docker, name: str, to: str | None, allow_trial: bool) -> Cand
         )
     with image_files(docker, image["Id"]) as files:
         # A derived image can lose the label, but it keeps the file.
-        _refuse_rehearsal(name, files.read(_REHEARSAL_MARK) is not None)
+        _refuse_rehearsal(name, files.read(REHEARSAL_PATH) is not None)
         patches = tuple(entry.label for entry in kept_patches(files))
     return Candidate(
         name=name,

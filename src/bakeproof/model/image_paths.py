@@ -1,0 +1,12 @@
+"""Paths that are the same in every image."""
+
+# What Docker gives an image that sets no PATH.
+DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+# What a build keeps in its image.
+KEPT_FOLDER = "/usr/share/bakeproof"
+BASELINE_PATH = f"{KEPT_FOLDER}/baseline.json"
+CONTRACT_PATH = f"{KEPT_FOLDER}/contract.toml"
+LEDGER_PATH = f"{KEPT_FOLDER}/patches.json"
+REHEARSAL_PATH = f"{KEPT_FOLDER}/rehearsal"
+REPORT_PATH = f"{KEPT_FOLDER}/report.json"
