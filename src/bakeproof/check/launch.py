@@ -147,8 +147,7 @@ def entry_module(subject: Subject) -> tuple[str, str] | None:
 
     The ENTRYPOINT itself is never run, since it starts a server. Importing its module is safe.
     """
-    lines = unwrap((*subject.entrypoint, *subject.cmd))
-    program = subject.which(lines[-1][0]) if lines else None
+    program = subject.started_program
     python = scripts.interpreter_of(subject, program) if program else None
     if not program or not python or not scripts.is_python(python):
         return None

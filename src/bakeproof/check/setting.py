@@ -14,7 +14,6 @@ from bakeproof.check.baseline import MAX_BYTES as MAX_BASELINE_BYTES
 from bakeproof.check.baseline import Baseline, parse_baseline
 from bakeproof.check.inference import infer_contract
 from bakeproof.check.scripts import interpreter_of, is_python
-from bakeproof.check.shell import unwrap
 from bakeproof.check.subject import Subject
 from bakeproof.errors import BakeproofError
 from bakeproof.model.contract import Contract
@@ -119,8 +118,7 @@ def make_subject(root: Root, config: Config, executable: str | None = None) -> S
 
 def _entrypoint_python(subject: Subject) -> str | None:
     """The Python of a venv that the image starts by its full path."""
-    lines = unwrap((*subject.entrypoint, *subject.cmd))
-    program = subject.which(lines[-1][0]) if lines else None
+    program = subject.started_program
     python = program and (program if is_python(program) else interpreter_of(subject, program))
     if not python or not is_python(python):
         return None

@@ -1,6 +1,7 @@
 """How much room each installed package takes."""
 
 from bakeproof.check.subject import Subject
+from bakeproof.model import dpkg
 
 
 def measure_packages(subject: Subject) -> tuple[tuple[str, int], ...]:
@@ -21,11 +22,6 @@ def measure_packages(subject: Subject) -> tuple[tuple[str, int], ...]:
 
 
 def _debian_sizes(subject: Subject) -> dict[str, int]:
-    status = subject.root.read_bytes("/var/lib/dpkg/status", 64 << 20) or b""
-    sizes = {}
-    for stanza in status.decode(errors="replace").split("\n\n"):
-        fields = dict(line.partition(": ")[::2] for line in stanza.splitlines())
-        kibibytes = fields.get("Installed-Size", "")[:12]
-        if fields.get("Status", "").endswith(" installed") and kibibytes.isdecimal():
-            sizes[f"{fields.get('Package')} (deb)"] = int(kibibytes) * 1024
-    return sizes
+    packages = dpkg.installed_packages(subject.root.read_bytes(dpkg.STATUS_PATH, 64 << 20) or b"")
+    kib = {name: fields.get("installed-size", "")[:12] for name, fields in packages.items()}
+    return {f"{name} (deb)": int(size) * 1024 for name, size in kib.items() if size.isdecimal()}

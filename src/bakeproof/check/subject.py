@@ -53,12 +53,20 @@ class Subject:
         return next(filter(self.has_run_bit, self.candidates(program)), None)
 
     @cached_property
+    def _started_line(self) -> tuple[str, ...]:
+        return next(reversed(unwrap((*self.entrypoint, *self.cmd))), ())
+
+    @cached_property
+    def started_program(self) -> str | None:
+        """The file that ENTRYPOINT and CMD end by running, behind any `env` or `sh -c`."""
+        return self.which(self._started_line[0]) if self._started_line else None
+
+    @cached_property
     def handover(self) -> Handover | None:
         """What the image's start-up script, if it has one, ends by starting."""
-        lines = unwrap((*self.entrypoint, *self.cmd))
-        program = self.which(lines[-1][0]) if lines else None
+        program = self.started_program
         script = self.root.read_bytes(program, _MAX_SCRIPT_BYTES) if program else None
-        return handover(script, lines[-1][1:]) if script else None
+        return handover(script, self._started_line[1:]) if script else None
 
     @cached_property
     def required_commands(self) -> tuple[tuple[str, tuple[str, ...]], ...]:

@@ -3,14 +3,11 @@
 import argparse
 import json
 import os
-import tempfile
 from dataclasses import asdict
-from pathlib import Path
 
 from bakeproof.errors import SOUND
 from bakeproof.host import bases, engine
 from bakeproof.host.build import BuiltImage, build
-from bakeproof.host.build_plan import plan_build, require_disk
 from bakeproof.host.state import progress
 from bakeproof.text import human_size, table
 
@@ -32,12 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     source = bases.choice(args.bases)
     docker = engine.connect()
-    with tempfile.TemporaryDirectory(prefix="bakeproof-build-") as scratch:
-        plan = plan_build(docker, args.targets, source, Path(scratch))
-        if not args.no_disk_check:
-            require_disk(docker, list(plan.targets.values()))
-        progress(f"building {', '.join(plan.targets)}")
-        images = build(docker, plan, Path(scratch), args.verbose)
+    images = build(docker, args.targets, source, not args.no_disk_check, args.verbose)
     if args.format == "json":
         print(json.dumps({"schema": 1, "images": list(map(asdict, images))}, indent=2))
     else:

@@ -2,18 +2,15 @@
 
 import argparse
 import signal
-import tempfile
 import textwrap
 from pathlib import Path
 
 from bakeproof.errors import SOUND, BakeproofError, FaultError
 from bakeproof.host import bases, engine, state
 from bakeproof.host.build import build
-from bakeproof.host.build_plan import plan_build, require_disk
 from bakeproof.host.demo.group import describe, running
 from bakeproof.host.demo.model import MODEL, ensure_model
 from bakeproof.host.demo.prompt import PROMPT
-from bakeproof.host.docker import Docker
 from bakeproof.text import printable
 
 
@@ -29,7 +26,7 @@ def run(args: argparse.Namespace) -> int:
     if args.image:
         docker.require_image(args.image)
     model = args.model or ensure_model()
-    image = args.image or _build_cpu(docker)
+    image = args.image or build(docker, ["cpu"], bases.choice(None))[0].tags[0]
 
     # Being told to stop must remove the containers, as Ctrl-C does.
     for number in (signal.SIGTERM, signal.SIGHUP):
@@ -46,11 +43,3 @@ def run(args: argparse.Namespace) -> int:
         raise FaultError("decode received no KV cache, and computed the whole prompt itself")
     print(f"Decode received the KV cache of {received} prompt tokens from prefill.")
     return SOUND
-
-
-def _build_cpu(docker: Docker) -> str:
-    with tempfile.TemporaryDirectory(prefix="bakeproof-build-") as scratch:
-        plan = plan_build(docker, ["cpu"], bases.choice(None), Path(scratch))
-        require_disk(docker, list(plan.targets.values()))
-        state.progress("building cpu")
-        return build(docker, plan, Path(scratch), verbose=False)[0].tags[0]

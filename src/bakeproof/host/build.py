@@ -3,7 +3,9 @@
 import json
 import shutil
 import subprocess
+import tempfile
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,12 +13,13 @@ from bakeproof.errors import FaultError
 from bakeproof.host.bake import Target
 from bakeproof.host.bake_run import run_bake
 from bakeproof.host.bases import registry_digest
-from bakeproof.host.build_plan import BuildPlan
+from bakeproof.host.build_plan import BuildPlan, plan_build, require_disk
 from bakeproof.host.docker import Docker
 from bakeproof.host.image_check import check_config
 from bakeproof.host.image_files import image_files
 from bakeproof.host.kept import kept_report
 from bakeproof.host.recipes import recipes_dir
+from bakeproof.host.state import progress
 from bakeproof.model.findings import Severity
 
 
@@ -31,7 +34,19 @@ class BuiltImage:
     waived: int
 
 
-def build(docker: Docker, plan: BuildPlan, scratch: Path, verbose: bool) -> list[BuiltImage]:
+def build(
+    docker: Docker, names: Sequence[str], bases: str, check_disk: bool = True, verbose: bool = False
+) -> list[BuiltImage]:
+    """`bases` is `auto`, `registry` or `local`. With no `names`, the default targets are built."""
+    with tempfile.TemporaryDirectory(prefix="bakeproof-build-") as scratch:
+        plan = plan_build(docker, names, bases, Path(scratch))
+        if check_disk:
+            require_disk(docker, list(plan.targets.values()))
+        progress(f"building {', '.join(plan.targets)}")
+        return _carry_out(docker, plan, Path(scratch), verbose)
+
+
+def _carry_out(docker: Docker, plan: BuildPlan, scratch: Path, verbose: bool) -> list[BuiltImage]:
     metadata = scratch / "metadata.json"
     variables = {**plan.variables, "BUILDX_NO_DEFAULT_ATTESTATIONS": "1"}
     options = [*_access_options(docker, plan), f"--metadata-file={metadata}"]

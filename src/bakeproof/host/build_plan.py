@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
 from bakeproof.errors import BakeproofError
@@ -44,22 +45,23 @@ def plan_build(docker: Docker, names: Sequence[str], source: str, scratch: Path)
         variables |= _custom_variables(docker, targets["custom"], source, scratch)
     vendors = [t for t in targets.values() if t.name != "custom" and _starts_from_registry(t)]
     chosen = list(targets)
+    unavailable = cache(partial(_unavailable, docker, source=source))
     if ascend := [t.name for t in vendors if t.name.startswith("cann-")]:
-        problem = _unavailable(docker, targets[ascend[0]].base_image, source)
+        problem = unavailable(targets[ascend[0]].base_image)
         if problem and (source == "local" or (source == "auto" and not names)):
             progress(
                 f"{problem.message}\n  Building {_REHEARSAL} instead, which can't drive an NPU."
             )
             chosen = [name for name in chosen if name not in ascend] + [_REHEARSAL]
     for target in vendors:
-        if target.name in chosen and (problem := _unavailable(docker, target.base_image, source)):
+        if target.name in chosen and (problem := unavailable(target.base_image)):
             raise problem
 
     debian = next(p for p in next(iter(targets.values())).parents if p.name == "tools").base_image
     given = bool(os.environ.get("DEBIAN_IMAGE"))
     if source == "local" and not given:
         variables["DEBIAN_IMAGE"] = debian_base.ensure(docker, debian)
-    elif problem := _unavailable(docker, debian, source):
+    elif problem := unavailable(debian):
         if source != "auto" or given:
             raise problem
         progress(f"{problem.message}\n  Using a Debian base made from the host's mirror.")

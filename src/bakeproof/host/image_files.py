@@ -8,19 +8,9 @@ from dataclasses import dataclass
 
 from bakeproof.errors import BakeproofError
 from bakeproof.host.docker import Docker
+from bakeproof.host.scratch_container import scratch_container
 
 _LARGEST_FILE = 64 * 2**20
-
-
-@contextmanager
-def container(docker: Docker, *create_arguments: str) -> Iterator[str]:
-    """The ID of a container with no network, created but not started, and removed afterwards."""
-    created = docker.run("create", "--pull=never", "--network", "none", *create_arguments)
-    identifier = created.stdout.strip()
-    try:
-        yield identifier
-    finally:
-        docker.run("rm", "--force", "--volumes", identifier, check=False)
 
 
 @dataclass(frozen=True)
@@ -51,5 +41,5 @@ class ImageFiles:
 @contextmanager
 def image_files(docker: Docker, image_id: str) -> Iterator[ImageFiles]:
     # Docker wants a command even for a container that never starts.
-    with container(docker, "--entrypoint", "/never-run", image_id) as identifier:
+    with scratch_container(docker, image_id, ["/never-run"]) as identifier:
         yield ImageFiles(docker, identifier)

@@ -1,15 +1,10 @@
 """Takes bakeproof into a container of the image, so that gigabytes need not be copied out."""
 
-from pathlib import Path
-
-import packaging
-import tomli
-
-import bakeproof
 from bakeproof.check import guest
 from bakeproof.check.report import Report
 from bakeproof.errors import BakeproofError
 from bakeproof.host.docker import Docker
+from bakeproof.host.own_source import source_archive
 from bakeproof.host.scratch_container import archive_of, copy_into, scratch_container
 from bakeproof.model.contract import Contract
 
@@ -25,15 +20,15 @@ tempfile.TemporaryFile().close()
 print({_STARTED!r}, flush=True)
 guest.main()
 """
-_HOST_ONLY = ("host", "recipes")
 
 
 def check_inside(docker: Docker, image_id: str, job: guest.Job) -> tuple[Report, Contract] | None:
     """None if the image has no Python that can run bakeproof."""
-    archive = archive_of({**_sources(), f"{guest.FOLDER}/job.json": guest.dump_job(job).encode()})
+    archive = archive_of({f"{guest.FOLDER}/job.json": guest.dump_job(job).encode()})
     argv = (job.options.python or "python3", "-I", "-S", "-B", "-c", _BOOT)
     flags = ("--user=0:0", "--workdir=/", "--env=TMPDIR=/tmp")
     with scratch_container(docker, image_id, argv, flags) as container:
+        copy_into(docker, container, source_archive(guest.FOLDER))
         copy_into(docker, container, archive)
         result = docker.run("start", "--attach", container, check=False)
     if _STARTED not in result.stdout:
@@ -46,14 +41,3 @@ def check_inside(docker: Docker, image_id: str, job: guest.Job) -> tuple[Report,
             fix="status 137 means too little memory; --static checks the image from outside",
         )
     return guest.parse_reply("{" + reply)
-
-
-def _sources() -> dict[str, bytes]:
-    files = {}
-    for package in (bakeproof, packaging, tomli):
-        folder = Path(str(package.__file__)).parent
-        for path in folder.rglob("*.py"):
-            relative = path.relative_to(folder)
-            if relative.parts[0] not in _HOST_ONLY:
-                files[f"{guest.FOLDER}/{package.__name__}/{relative}"] = path.read_bytes()
-    return files

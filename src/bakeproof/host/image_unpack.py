@@ -14,7 +14,7 @@ from typing import IO
 
 from bakeproof.errors import BakeproofError
 from bakeproof.host.docker import Docker
-from bakeproof.host.scratch_container import scratch_container
+from bakeproof.host.image_files import image_files
 from bakeproof.model.rootfs import Root
 from bakeproof.text import human_size
 
@@ -48,8 +48,8 @@ def unpacked(docker: Docker, image_id: str, size: int) -> Iterator[Root]:
                 f"and {os.path.dirname(folder)} has {human_size(free)} free",
                 fix="set TMPDIR to a folder with more room",
             )
-        with scratch_container(docker, image_id, ["/never-started"]) as container:
-            root = _export(docker, container, Path(folder))
+        with image_files(docker, image_id) as files:
+            root = _export(docker, files.container, Path(folder))
         yield root
 
 

@@ -5,9 +5,7 @@ in it come from the build arguments of the bake target `NAME-base`, so a version
 """
 
 import hashlib
-import os
 import re
-import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping
@@ -16,10 +14,9 @@ from pathlib import Path
 from string import Template
 
 import tomli
-import uv
 
 from bakeproof.errors import BakeproofError
-from bakeproof.host import network
+from bakeproof.host.uv_client import run_uv
 from bakeproof.install.lockfile import Pin, parse_lock, requirement_lines
 
 _DEFAULTS = {
@@ -133,14 +130,13 @@ def _resolve(
     source: LockSource, variables: Mapping[str, str], machine: str, kept: list[Pin]
 ) -> list[Pin]:
     settings = source.settings
-    command = [uv.find_uv_bin(), "pip", "compile", "--quiet", "--no-config", "requirements"]
+    command = ["pip", "compile", "requirements"]
     command += ["--generate-hashes", "--annotation-style=line", "--output-file=solution.txt"]
     # With no interpreter named, uv would try to download that version of Python.
     command += [f"--python={sys.executable}", f"--python-version={settings['python']}"]
     platform = f"{machine}-manylinux_{settings['glibc'].replace('.', '_')}"
     command += ["--universal" if machine == "any" else f"--python-platform={platform}"]
     command += ["--no-deps"] * (settings["dependencies"] == "no")
-    index = network.package_index()
     with tempfile.TemporaryDirectory(prefix="bakeproof-lock-") as scratch:
         for kind, text in source.inputs(variables).items():
             Path(scratch, kind).write_text(text)
@@ -148,11 +144,9 @@ def _resolve(
         solution = Path(scratch, "solution.txt")
         preferred = {pin.name: pin.version for pin in reversed(kept)}
         solution.write_text("".join(f"{name}=={version}\n" for name, version in preferred.items()))
-        env = {**os.environ, **({"UV_DEFAULT_INDEX": index} if index else {})}
-        result = subprocess.run(command, cwd=scratch, env=env, capture_output=True, text=True)
-        if result.returncode:
+        if reason := run_uv(command, scratch):
             raise BakeproofError(
-                f"can't resolve {source.file} for {machine}:\n{result.stderr.strip()}",
+                f"can't resolve {source.file} for {machine}:\n{reason}",
                 fix="change the versions, or override a requirement and say why",
             )
         return parse_lock(solution.read_text())

@@ -44,16 +44,3 @@ def bake_variables(docker: Docker) -> dict[str, str]:
     if not found["NETWORK"] and docker.run("network", "inspect", "bridge", check=False).returncode:
         found["NETWORK"] = "host"
     return {name: value for name, value in found.items() if value}
-
-
-def docker_build_options(docker: Docker) -> list[str]:
-    """The same settings as flags of `docker buildx build`."""
-    variables = bake_variables(docker)
-    options = [
-        f"--build-arg={name}={variables[name]}" for name in _MIRROR_VARIABLES if name in variables
-    ]
-    if variables.get("NETWORK") == "host":
-        options += ["--network=host", "--allow=network.host"]
-    if bundle := variables.get("CA_BUNDLE"):
-        options.append(f"--secret=id=ca,src={bundle}")
-    return options

@@ -9,14 +9,9 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
-from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
-import packaging
-import tomli
-
-import bakeproof
 from bakeproof.errors import BakeproofError
 from bakeproof.host import engine
 from bakeproof.host.bake import read_targets
@@ -24,6 +19,7 @@ from bakeproof.host.docker import Docker
 from bakeproof.host.image_files import image_files
 from bakeproof.host.kept import kept_contract
 from bakeproof.host.named_images import images_named
+from bakeproof.host.own_source import source_archive
 from bakeproof.host.scratch_container import archive_of, copy_into, scratch_container
 from bakeproof.model.contract import Contract
 from bakeproof.model.image_paths import LEDGER_PATH
@@ -135,7 +131,7 @@ class Bench:
         with scratch_container(self._docker, self._id, command, options) as identifier:
             self._running.add(identifier)
             try:
-                for archive in filter(None, [_library(), *archives]):
+                for archive in filter(None, [source_archive(_LIBRARY), *archives]):
                     copy_into(self._docker, identifier, archive)
                 if self._stopped:
                     raise BakeproofError("the proofs were stopped")
@@ -186,21 +182,6 @@ def release_archive(site: Path) -> bytes:
         return not (is_top or site / "bin" in path.parents or proof_job.is_native(path.name))
 
     return archive_of(_files_of(site, proof_job.RELEASE, wanted))
-
-
-@cache
-def _library() -> bytes:
-    """This bakeproof and its two dependencies, which may be newer than the image's own."""
-    files: dict[str, bytes] = {}
-    for module in (bakeproof, packaging, tomli):
-        folder = Path(module.__file__ or "").parent
-
-        def wanted(path: Path, folder: Path = folder) -> bool:
-            is_source = path.suffix not in (".pyc", ".so")
-            return is_source and path.relative_to(folder).parts[0] not in ("host", "recipes")
-
-        files |= _files_of(folder, f"{_LIBRARY}/{module.__name__}", wanted)
-    return archive_of(files)
 
 
 def _files_of(folder: Path, target: str, wanted: Callable[[Path], bool]) -> dict[str, bytes]:

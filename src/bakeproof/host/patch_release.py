@@ -1,19 +1,16 @@
 """Fetches one release of a distribution, without its dependencies, from the host's index."""
 
 import os
-import re
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import uv
 from packaging.version import InvalidVersion, Version
 
 from bakeproof.errors import BakeproofError
-from bakeproof.host import network
 from bakeproof.host.state import progress
+from bakeproof.host.uv_client import run_uv
 from bakeproof.model.python_env import PythonEnv
 from bakeproof.model.rootfs import Root
 from bakeproof.patch.package import Package
@@ -30,26 +27,17 @@ def fetched_release(name: str, version: str | None) -> Iterator[Package]:
     except InvalidVersion:
         raise BakeproofError(f"{version!r} is not a version", fix="give one like 0.35.0") from None
     progress(f"fetching {wanted if version else f'the newest {name}'}")
-    index = network.package_index()
     with tempfile.TemporaryDirectory(prefix="bakeproof-release-") as scratch:
         site = os.path.join(os.path.realpath(scratch), "site")
-        command = [uv.find_uv_bin(), "pip", "install", "--quiet", "--no-config", "--no-deps"]
+        command = ["pip", "install", "--no-deps"]
         # A cache in the same folder lets uv link the files, and leaves no gigabyte behind.
         command += [f"--cache-dir={scratch}/cache", f"--target={site}", "--only-binary=:all:"]
-        result = subprocess.run(
-            [*command, f"--python={sys.executable}", *_WHEEL, "--", wanted],
-            env={**os.environ, **({"UV_DEFAULT_INDEX": index} if index else {})},
-            cwd=scratch,
-            capture_output=True,
-            text=True,
-            errors="replace",
-        )
+        reason = run_uv([*command, f"--python={sys.executable}", *_WHEEL, "--", wanted], scratch)
         python = PythonEnv.discover(Root("/"), {"PYTHONPATH": site}, sys.executable)
         distribution = python and python.distribution(name)
-        if result.returncode or not (python and distribution and distribution.site == site):
-            reason = re.sub(r"://[^/@\s]+@", "://", result.stderr.strip())
+        if reason or not (python and distribution and distribution.site == site):
             raise BakeproofError(
-                f"can't fetch {wanted}:\n{reason}",
+                f"can't fetch {wanted}:\n{reason or 'uv installed nothing'}",
                 fix="check the version, and that the package index (PACKAGE_INDEX) has its wheel",
             )
         yield Package(python, distribution)

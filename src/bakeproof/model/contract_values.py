@@ -10,6 +10,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from bakeproof.model.contract import split_command
+from bakeproof.model.elf import ANCHORED
 from bakeproof.text import nearest
 
 MAX_TIMEOUT = 24 * 3600
@@ -130,7 +131,7 @@ def run_path(value: Any) -> str:
     folder = text(value)
     if ":" in folder:
         raise ValueError(f"holds {folder!r}; give each folder as an item of its own, without ':'")
-    if not re.match(r"/|\$ORIGIN(/|$)|\$\{ORIGIN\}(/|$)", folder):
+    if not ANCHORED.match(folder):
         raise ValueError(
             f"holds {folder!r}, which the loader would look for in the working directory; "
             "start it with $ORIGIN or /"

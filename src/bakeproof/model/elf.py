@@ -5,11 +5,12 @@ the 750,000 symbols of a serving image, so this reader replaces it and is tested
 """
 
 import os
+import re
 import struct
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from bakeproof.model import elf_symbols
 from bakeproof.model.elf_file import DamagedElf, ElfFile, Segment, open_elf
@@ -18,6 +19,8 @@ from bakeproof.model.elf_symbols import Exports, Import, Relocations, Versions, 
 __all__ = ["DamagedElf", "Elf", "read_elf"]
 
 MAX_DYNAMIC_ENTRIES = 4096
+# How a run path's folder starts if it doesn't depend on the working directory.
+ANCHORED = re.compile(r"/|\$ORIGIN(/|$)|\$\{ORIGIN\}(/|$)")
 
 MACHINES = {
     3: "i386",
@@ -71,6 +74,13 @@ class Elf:
         """Whether the loader takes it as a shared object. It refuses programs, even PIE ones."""
         pie = self.dynamic.get(DT_FLAGS_1, 0) & DF_1_PIE
         return self.file_type == ET_DYN and bool(self.dynamic) and not pie
+
+    @property
+    def run_path(self) -> tuple[Literal["RPATH", "RUNPATH"], str | None]:
+        """The entry that the loader obeys, and its text: RUNPATH, where a file has both."""
+        if self.runpath is None and self.rpath is not None:
+            return "RPATH", self.rpath
+        return "RUNPATH", self.runpath
 
     @property
     def binds_now(self) -> bool:

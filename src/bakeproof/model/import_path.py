@@ -3,13 +3,13 @@
 import ast
 import posixpath
 import re
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from bakeproof.model.image_text import read_text
 from bakeproof.model.python_install import PythonInstall
 from bakeproof.model.rootfs import Root
+from bakeproof.model.syntax import parse_quietly
 
 _PATH_CALL = re.compile(r"""(addsitedir|path\.append|path\.insert)\((?:0, *)?r?(['"])(/.*?)\2\)""")
 _EDITABLE_HOOK = re.compile(r"import[ \t]+(\w*editable\w*)")
@@ -100,14 +100,9 @@ class _Reader:
 
 def _served_modules(source: str) -> dict[str, str]:
     """The table in an editable install's hook: setuptools', editables' or scikit-build-core's."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            statements = ast.parse(source).body
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return {}
+    tree = parse_quietly(source)
     pairs: list[tuple[ast.expr | None, ast.expr]] = []
-    for statement in statements:
+    for statement in tree.body if tree else ():
         value = getattr(statement, "value", None)
         if isinstance(statement, ast.Assign | ast.AnnAssign) and isinstance(value, ast.Dict):
             target = statement.targets[0] if isinstance(statement, ast.Assign) else statement.target

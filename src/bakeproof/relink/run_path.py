@@ -1,14 +1,11 @@
 """The folders that an ELF file names for its own libraries, and how to add to them."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 from bakeproof.errors import BakeproofError
-from bakeproof.model.elf import Elf
-
-_ANCHORED = re.compile(r"/|\$ORIGIN(/|$)|\$\{ORIGIN\}(/|$)")
+from bakeproof.model.elf import ANCHORED, Elf
 
 
 @dataclass(frozen=True)
@@ -18,10 +15,8 @@ class RunPath:
 
     @classmethod
     def of(cls, elf: Elf) -> "RunPath":
-        """The entry that the loader obeys: RUNPATH, where a file has both."""
-        if elf.runpath is None and elf.rpath is not None:
-            return cls("RPATH", tuple(elf.rpath.split(":")))
-        return cls("RUNPATH", tuple(elf.runpath.split(":") if elf.runpath else ()))
+        tag, text = elf.run_path
+        return cls(tag, tuple(text.split(":") if text else ()))
 
     def appended(self, additions: Iterable[str]) -> "RunPath":
         """The same kind of entry with `additions` last, and no repeated or empty element."""
@@ -54,7 +49,7 @@ def require_sound_folder(folder: str) -> None:
             f"can't add {folder!r} to a run path: it isn't one folder",
             fix="give each folder on its own",
         )
-    if not _ANCHORED.match(folder):
+    if not ANCHORED.match(folder):
         raise BakeproofError(
             f"can't add {folder!r} to a run path: it would depend on the working directory",
             fix="start it with / or with $ORIGIN (one dollar sign)",

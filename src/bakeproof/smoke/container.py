@@ -1,24 +1,19 @@
 """A throw-away container of the image under test, with no network, device or entrypoint."""
 
-import io
 import json
 import shlex
-import subprocess
-import tarfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
-import packaging
 import pytest
 import testinfra
 import tomli
 
-import bakeproof
-from bakeproof.errors import BakeproofError
 from bakeproof.host.docker import Docker
+from bakeproof.host.own_source import source_archive
+from bakeproof.host.scratch_container import copy_into, scratch_container
 from bakeproof.model.contract import expanded
 from bakeproof.model.image_paths import CONTRACT_PATH
 
@@ -33,8 +28,6 @@ _SETTINGS = {
     "VLLM_NO_USAGE_STATS": "1",
     "DO_NOT_TRACK": "1",
     "LMCACHE_TRACK_USAGE": "false",
-    # Where NVIDIA's runtime is the default, it would otherwise mount the driver.
-    "NVIDIA_VISIBLE_DEVICES": "void",
 }
 _NO_DEVICE = {"VLLM_TARGET_DEVICE": "cpu", "TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
 _LIST_DISTRIBUTIONS = """
@@ -95,35 +88,18 @@ class Container:
     @cached_property
     def with_standins(self) -> str:
         """Shell text that also puts stand-ins for the host's drivers on the loader's path."""
-        copy = self._docker.popen("cp", "-", f"{self._name}:/run", stdin=subprocess.PIPE)
-        copy.communicate(_own_source())
-        if copy.returncode:
-            raise BakeproofError("can't copy bakeproof into the container")
+        copy_into(self._docker, self._name, source_archive(f"{SCRATCH}/lib"))
         write = ("check", "--here", "--write-standins", f"{SCRATCH}/standins")
         self.output("python3", "-IBSc", _START_BAKEPROOF, *write, user="0")
         path = f'"${{LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}}{SCRATCH}/standins"'
         return f"{self.without_device}\nexport LD_LIBRARY_PATH={path}"
 
 
-def _own_source() -> bytes:
-    """bakeproof and what it imports, as a tar file, since the image need not hold them."""
-    archive = io.BytesIO()
-    with tarfile.open(fileobj=archive, mode="w") as tar:
-        for package in (bakeproof, packaging, tomli):
-            folder = Path(package.__path__[0])
-            for file in folder.rglob("*.py"):
-                tar.add(file, f"{Path(SCRATCH).name}/lib/{file.relative_to(folder.parent)}")
-    return archive.getvalue()
-
-
 @contextmanager
 def started(docker: Docker, image: str) -> Iterator[Container]:
     description = docker.require_image(image)
-    options = ["--detach", "--rm", "--pull=never", "--network=none", "--entrypoint=/bin/sh"]
-    options += [f"--env={name}={value}" for name, value in _SETTINGS.items()]
-    result = docker.run("run", *options, description["Id"], "-c", f"exec sleep {_LIFETIME}")
-    name = result.stdout.strip()
-    try:
+    argv = ["/bin/sh", "-c", f"exec sleep {_LIFETIME}"]
+    flags = ["--rm", *(f"--env={name}={value}" for name, value in _SETTINGS.items())]
+    with scratch_container(docker, description["Id"], argv, flags) as name:
+        docker.run("start", name)
         yield Container(docker, name, description["Config"])
-    finally:
-        docker.run("rm", "--force", "--volumes", name, check=False)

@@ -6,9 +6,10 @@ of definitions are cut out by their indentation, and each is parsed only when so
 
 import ast
 import re
-import warnings
 from collections.abc import Iterator
 from typing import NamedTuple, TypeVar
+
+from bakeproof.model.syntax import parse_quietly
 
 MAX_SOURCE_BYTES = 4 << 20
 
@@ -115,10 +116,7 @@ def _parse(piece: str, line: int) -> list[ast.stmt] | None:
     """Parse text that starts with a newline, as if it stood at `line` and at any indentation."""
     indented = line > 1 and piece[1:2] in (" ", "\t")
     text = "\n" * (line - 2) + "if 1:" + piece if indented else "\n" * (line - 1) + piece[1:]
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            body = ast.parse(text).body
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    if (tree := parse_quietly(text)) is None:
         return None
+    body = tree.body
     return body[0].body if indented and isinstance(body[0], ast.If) else body

@@ -23,13 +23,13 @@ def unsafe_run_paths(survey: Survey) -> list[Finding]:
     listed = set(map(subject.root.resolve, subject.contract.files))
     groups: dict[tuple[str, str, bool], list[tuple[str, str, str]]] = {}
     for path, elf in survey.inventory.files.items():
-        label, text = ("RPATH", elf.rpath) if elf.runpath is None else ("RUNPATH", elf.runpath)
+        tag, text = elf.run_path
         danger = next(filter(None, map(_danger, text.split(":"))), None) if text else None
         if text and danger and survey.inventory.runs(elf):
             relinked = any(fnmatch.fnmatchcase(path, r.match) for r in subject.contract.relinks)
             vouched = (path in listed or relinked) and danger == _WORKING_DIRECTORY
             home = path if vouched else survey.inventory.owners.home_of(path)
-            groups.setdefault((home, danger, vouched), []).append((path, label, text))
+            groups.setdefault((home, danger, vouched), []).append((path, tag, text))
     findings = []
     for (_, danger, vouched), [(path, label, text), *others] in groups.items():
         also = [("also in", some(other[0] for other in others))] if others else []

@@ -64,8 +64,7 @@ class LoadFindings:
     def _missing(self, case: Case, failure: Failure, needer: Loaded) -> tuple[Hashable, Finding]:
         name, home = failure.name, self._owners.home_of(needer.path)
         diagnosis = self._diagnoser.diagnose(failure, needer)
-        elf = needer.elf
-        label, text = ("RUNPATH", elf.runpath) if elf.runpath else ("RPATH", elf.rpath)
+        label, text = needer.elf.run_path
         chain = case.attempt.chain_to(needer)
         chain = (*chain[:-1], f"{chain[-1]} ({f'{label} {text}' if text else 'no RUNPATH'})")
         details = ("searched", searched(failure.stages)), ("but it is", diagnosis.but)

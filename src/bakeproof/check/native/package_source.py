@@ -3,13 +3,13 @@
 import ast
 import posixpath
 import re
-import warnings
 from functools import lru_cache
 
 from bakeproof.check.native.import_scan import opens_libraries
 from bakeproof.check.native.owners import Owners, files_of
 from bakeproof.model.image_text import read_bytes
 from bakeproof.model.python_env import PythonEnv
+from bakeproof.model.syntax import parse_quietly
 
 
 class PackageSource:
@@ -61,12 +61,8 @@ class PackageSource:
 
 def _guards(source: str, stem: str) -> list[bool]:
     """For each import of a module called `stem`, whether it is guarded."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            pending: list[tuple[ast.AST, bool]] = [(ast.parse(source), False)]
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return []
+    tree = parse_quietly(source)
+    pending: list[tuple[ast.AST, bool]] = [(tree, False)] if tree else []
     guards = []
     while pending:
         node, guarded = pending.pop()

@@ -137,8 +137,7 @@ class Process:
         return *stages, CACHE_STAGE, defaults
 
     def _run_path(self, file: Loaded) -> Stage:
-        elf = file.elf
-        label, text = ("RPATH", elf.rpath) if elf.runpath is None else ("RUNPATH", elf.runpath)
+        label, text = file.elf.run_path
         return Stage(label, self.loader.folders(text, file.origin), file.path)
 
     def _library_stage(self, origin: str) -> Stage:

@@ -8,8 +8,10 @@ import tarfile
 from packaging.utils import canonicalize_name
 
 from bakeproof.errors import BakeproofError
-from bakeproof.host.image_files import ImageFiles, container
+from bakeproof.host.image_files import ImageFiles
+from bakeproof.host.scratch_container import scratch_container
 from bakeproof.host.state import progress
+from bakeproof.model import dpkg
 from bakeproof.model.distribution import parse_headers
 
 _LIST_DISTRIBUTIONS = """
@@ -37,20 +39,14 @@ def python_packages(files: ImageFiles, image_id: str) -> dict[str, str]:
 
 def system_packages(files: ImageFiles) -> dict[str, str]:
     """What dpkg has installed. Empty for other package managers."""
-    status = (files.read("/var/lib/dpkg/status") or b"").decode(errors="replace")
-    stanzas = (parse_headers(stanza) for stanza in status.split("\n\n"))
-    return {
-        fields["package"][0]: fields["version"][0]
-        for fields in stanzas
-        if {"package", "version", "status"} <= fields.keys()
-        if fields["status"][0].endswith(" installed")
-    }
+    packages = dpkg.installed_packages(files.read(dpkg.STATUS_PATH) or b"")
+    return {name: fields["version"] for name, fields in packages.items() if "version" in fields}
 
 
 def _ask_python(files: ImageFiles, image_id: str) -> list[tuple[str, str]] | None:
     for python in ("python3", "python"):
-        options = ("--user=0", "--workdir=/", f"--entrypoint={python}")
-        with container(files.docker, *options, image_id, "-c", _LIST_DISTRIBUTIONS) as identifier:
+        argv, flags = (python, "-c", _LIST_DISTRIBUTIONS), ("--user=0", "--workdir=/")
+        with scratch_container(files.docker, image_id, argv, flags) as identifier:
             try:
                 result = files.docker.run("start", "--attach", identifier, check=False, timeout=120)
                 listed = json.loads(result.stdout.strip().rpartition("\n")[2])

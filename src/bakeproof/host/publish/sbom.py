@@ -16,7 +16,6 @@ from typing import Any
 from bakeproof.errors import BakeproofError
 from bakeproof.host import tools
 from bakeproof.host.docker import Docker
-from bakeproof.host.image_files import container
 from bakeproof.host.publish.candidate import Candidate
 from bakeproof.host.publish.repository import (
     CONFIG,
@@ -26,6 +25,7 @@ from bakeproof.host.publish.repository import (
     Repository,
     encode,
 )
+from bakeproof.host.scratch_container import scratch_container
 from bakeproof.host.state import progress
 from bakeproof.text import human_size
 
@@ -58,9 +58,9 @@ def _scan_inside(
     """Scans in place, with no copy of the image. None where syft can't run in it."""
     settings = [f"--env={name}={value}" for name, value in _SETTINGS.items()]
     skipped = [f"--exclude=.{path}" for path in (_MOUNTED_AT, "/proc", "/sys", "/dev")]
-    command = ["scan", "dir:/", "--override-default-catalogers=image", *skipped, *options]
-    run_as = ["--user=0", "--workdir=/", "--env=LD_PRELOAD=", f"--entrypoint={_MOUNTED_AT}"]
-    with container(docker, *run_as, *settings, candidate.image_id, *command) as identifier:
+    argv = [_MOUNTED_AT, "scan", "dir:/", "--override-default-catalogers=image", *skipped, *options]
+    flags = ["--user=0", "--workdir=/", "--env=LD_PRELOAD=", *settings]
+    with scratch_container(docker, candidate.image_id, argv, flags) as identifier:
         docker.run("cp", str(syft), f"{identifier}:{_MOUNTED_AT}")
         result = docker.run("start", "--attach", identifier, check=False)
     return None if result.returncode else result.stdout
