@@ -24,5 +24,5 @@ def test_the_gate_refuses_it_with_lmcache(docker, tmp_path):
     result = bakeproof("build", "cuda-next", cwd=recipes, env={"IMAGE": "bakeproof-test/refused"})
 
     assert result.returncode == 1, result.stderr
-    assert "get_kv_cache_spec_kind" in result.stderr and "vLLM falls back to" in result.stderr
+    assert "ImportError: cannot import name 'get_kv_cache_spec_kind'" in result.stderr
     assert docker.inspect_image("bakeproof-test/refused:cuda13.0-vllm0.35.0") is None

@@ -74,16 +74,19 @@ def run_gate(
     commands, compilers = launch.check_commands(subject), check_jit(subject)
     probes = plan_probes(subject, hopeless={*commands, *compilers})
     with contextlib.ExitStack() as stack:
-        jobs = _start_python_checks(subject, stack)
+        jobs = _start_checks(subject, stack)
+        sizing = None
+        if options.sizes:
+            sizing = stack.enter_context(Background("size", measure_packages, subject))
         survey, standins = Survey(subject), None
         if probes and not options.static:
             # This makes the survey, which the library check then has for nothing.
             standins = stack.enter_context(driver_standins(subject, survey))
         jobs.append(stack.enter_context(Background("library", check_native, subject, survey)))
         live = _probe(subject, probes, standins, None if options.static else make_runner)
-        findings = [*check_users(subject), *compilers.values()]
+        findings = [*compilers.values()]
         findings += audit_patches(subject.root, subject.python, contract, options.patches)
-        sizes = measure_packages(subject) if options.sizes else ()
+        sizes = sizing.result() if sizing else ()
         findings += [finding for job in jobs for finding in job.result()]
 
     not_checked = [*live.caveats, *_blind_spots(subject, origin, sees_config)]
@@ -116,20 +119,18 @@ def take_baseline(subject: Subject) -> baselines.Baseline:
         return frozenset()
     subject = replace(subject, contract=baselines.contract_for_base(subject))
     with contextlib.ExitStack() as stack:
-        jobs = _start_python_checks(subject, stack)
-        findings = [*check_native(subject), *check_users(subject)]
+        jobs = _start_checks(subject, stack)
+        findings = check_native(subject)
         findings += [finding for job in jobs for finding in job.result()]
     return baselines.baseline_of(findings)
 
 
-def _start_python_checks(
-    subject: Subject, stack: contextlib.ExitStack
-) -> list[Background[list[Finding]]]:
+def _start_checks(subject: Subject, stack: contextlib.ExitStack) -> list[Background[list[Finding]]]:
     if subject.python is not None:
         # Read the metadata and every RECORD once, not in each process.
         subject.python.required(subject.contract.distributions)
         subject.python.owners(subject.python.executable)
-    checks = (("call", check_calls), ("package", _check_installs))
+    checks = (("user", check_users), ("call", check_calls), ("package", _check_installs))
     return [stack.enter_context(Background(name, check, subject)) for name, check in checks]
 
 
