@@ -126,11 +126,23 @@ target "_debian" {
 target "tools" {
   inherits   = ["_debian"]
   dockerfile = "dockerfiles/tools/Dockerfile"
+  target     = "tools"
+}
+
+target "wheel-kit" {
+  inherits = ["tools"]
+  target   = "wheel-kit"
+  contexts = { bakeproof = BAKEPROOF_SOURCE }
 }
 
 target "_base" {
   inherits = ["_debian"]
   contexts = { tools = "target:tools", bakeproof = BAKEPROOF_SOURCE }
+}
+
+target "_wheels" {
+  inherits = ["_debian"]
+  contexts = { kit = "target:wheel-kit" }
 }
 
 target "_overlay" {
@@ -154,7 +166,7 @@ target "_overlay" {
 target "cuda-bases" {
   matrix     = { line = cuda_lines }
   name       = "${line.name}-base"
-  inherits   = ["_base"]
+  inherits   = ["_wheels"]
   dockerfile = "dockerfiles/cuda/Dockerfile"
   args = {
     LOCK         = "${line.name}.lock"
@@ -227,7 +239,7 @@ target "cann-rehearsal" {
 # CPU
 
 target "cpu-base" {
-  inherits   = ["_base"]
+  inherits   = ["_wheels"]
   dockerfile = "dockerfiles/cpu/Dockerfile"
   args       = { VLLM_VERSION = cpu_line.vllm }
 }

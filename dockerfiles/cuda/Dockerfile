@@ -3,15 +3,6 @@
 
 ARG KERNELS=jit
 
-# Only what the install steps run, so that other changes to bakeproof leave their layers cached.
-FROM tools AS kit
-COPY --from=bakeproof __init__.py errors.py text.py /tools/lib/bakeproof/
-COPY --from=bakeproof model/record.py /tools/lib/bakeproof/model/
-COPY --from=bakeproof install/wheels.py install/slim.py /tools/lib/bakeproof/install/
-
-FROM kit AS plan-kit
-COPY --from=bakeproof install/layers.py install/lockfile.py /tools/lib/bakeproof/install/
-
 FROM debian AS system
 ARG DEBIAN_MIRROR
 # g++ and Python's headers serve the kernels that are compiled at run time.
@@ -24,7 +15,7 @@ ENV PATH=/opt/venv/bin:$PATH
 
 FROM system AS plan
 ARG LOCK
-RUN --network=none --mount=from=plan-kit,source=/tools,target=/run/tools \
+RUN --network=none --mount=from=kit,source=/tools,target=/run/tools \
     --mount=source=dockerfiles/cuda,target=/run/cuda \
     /run/tools/bin/run-module bakeproof.install.layers \
         "/run/cuda/$LOCK" /run/cuda/base.txt /run/cuda/layers.toml /plan

@@ -1,6 +1,6 @@
 # The programs that build steps mount, so that no base needs them and no image keeps them.
+# hadolint global ignore=DL3006,DL3022
 
-# hadolint ignore=DL3006
 FROM debian AS fetch
 ARG DEBIAN_MIRROR
 RUN --mount=source=dockerfiles/tools/bin/apt-install,target=/run/apt-install \
@@ -13,10 +13,16 @@ RUN --mount=source=dockerfiles/tools,target=/run/tools \
         --root-user-action=ignore --require-hashes --target /fetched -r /run/tools/tools.lock \
     && find /fetched -name '*.so' -delete
 
-FROM scratch AS scripts
+FROM scratch AS tools
 COPY dockerfiles/tools/bin /tools/bin
-
-FROM scripts AS tools
 COPY --from=fetch /fetched/bin/uv /fetched/bin/patchelf /tools/bin/
 COPY --from=fetch /fetched/packaging /tools/lib/packaging
 COPY --from=fetch /fetched/tomli /tools/lib/tomli
+
+# For a base made of locked wheels. It holds only what the install steps run, so that other changes
+# to bakeproof leave their layers cached.
+FROM tools AS wheel-kit
+COPY --from=bakeproof __init__.py errors.py text.py /tools/lib/bakeproof/
+COPY --from=bakeproof model/record.py /tools/lib/bakeproof/model/
+COPY --from=bakeproof install/layers.py install/lockfile.py install/slim.py install/wheels.py \
+    /tools/lib/bakeproof/install/
