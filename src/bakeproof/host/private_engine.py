@@ -56,15 +56,15 @@ def start() -> None:
                 "no Docker engine answers, and bakeproof can start its own only as root on Debian",
                 fix="start Docker, or set DOCKER_HOST to an engine that you can use",
             )
-        programs = _programs()
-        folders = [tools.ensure("runc").parent, programs / "usr/sbin", programs / "usr/bin"]
+        tree = programs()
+        folders = [tools.ensure("runc").parent, tree / "usr/sbin", tree / "usr/bin"]
         progress("starting a private Docker engine (stop it with `bakeproof engine down`)")
         _stop()
         _run_dir().mkdir(parents=True, mode=0o700)
         log = home() / "engine.log"
         with log.open("w") as output:
             daemon = subprocess.Popen(
-                [programs / "usr/sbin/dockerd", "--config-file", _write_settings(programs)],
+                [tree / "usr/sbin/dockerd", "--config-file", _write_settings(tree)],
                 env={**os.environ, "PATH": ":".join([*map(str, folders), os.environ["PATH"]])},
                 cwd="/",
                 stdin=subprocess.DEVNULL,
@@ -88,30 +88,32 @@ def stop() -> None:
         _stop()
 
 
-def _programs() -> Path:
+def programs() -> Path:
     """Debian 14's Docker where it runs on this host, and else Debian 13's.
 
-    Docker 26 to 27.1 hashes the whole image before each step that mounts a secret, which adds
-    half to the time of a CUDA build.
+    Docker 26 to 27.1 hashes the whole image before each step that mounts a secret, which for
+    the CUDA image takes minutes.
     """
     try:
         newer = tools.debian_tree("docker.io", "containerd", "tini-static", suite=apt.NEXT_SUITE)
         for program in ("usr/sbin/dockerd", "usr/bin/containerd"):
             subprocess.run([newer / program, "--version"], capture_output=True, check=True)
     except (BakeproofError, OSError, subprocess.CalledProcessError):
-        progress("Debian 14's Docker is not to be had here; Debian 13's builds more slowly")
+        progress(
+            "Debian 14's Docker doesn't work here; taking Debian 13's, which builds more slowly"
+        )
         return tools.debian_tree("docker.io", "containerd", "tini")
     return newer
 
 
-def _write_settings(programs: Path) -> Path:
+def _write_settings(tree: Path) -> Path:
     run = _run_dir()
     settings = {
         "hosts": [f"unix://{socket_path()}"],
         "data-root": str(data_dir()),
         "exec-root": str(run),
         "pidfile": str(run / "docker.pid"),
-        "init-path": str(programs / "usr/bin/tini-static"),
+        "init-path": str(tree / "usr/bin/tini-static"),
         # The containerd image store takes four times the time and disk for these images.
         "storage-driver": "overlay2",
         "bridge": "none",
