@@ -81,6 +81,21 @@ def test_a_layer_is_compiled_and_bears_no_date(base, tmp_path):
     assert f"matches {base.site}/router/__init__.py" in trace.stderr
 
 
+def test_top_level_names_are_declared_and_record_lists_them(base, tmp_path):
+    files = {"pkg/deep/a.py": "", "single.py": "", "fast.abi3.so": "", "pkg.libs/x.so": ""}
+    add_wheel(tmp_path / "index", "silent", "1.0", {**files, "hook.pth": ""})
+    add_wheel(tmp_path / "index", "said", "1.0", {"b.py": ""}, metadata={"top_level.txt": "own\n"})
+    pins = chosen(base, "silent", "said")
+    (tmp_path / "pins").write_text("".join(pin.render() for pin in pins))
+    said, silent = wheels.install(str(base.python), tmp_path / "pins")
+
+    assert said.with_name("top_level.txt").read_text() == "own\n"
+    declared = silent.with_name("top_level.txt")
+    assert declared.read_text() == "fast\npkg\nsingle\n"
+    listed = {base.site / e.path: e.digest for e in parse_record(silent.read_bytes()).entries}
+    assert listed[declared] == file_digest(declared)
+
+
 def test_a_wheel_with_another_hash_is_refused(base, tmp_path):
     forged = [replace(pin, hashes=(f"sha256:{'0' * 64}",)) for pin in chosen(base, "web")]
     (tmp_path / "pins").write_text("".join(pin.render() for pin in forged))

@@ -3,6 +3,7 @@
 python -m bakeproof.install.wheels PINS     (into the Python on the PATH)
 """
 
+import inspect
 import os
 import shutil
 import subprocess
@@ -13,7 +14,7 @@ from pathlib import Path
 
 from bakeproof.errors import BakeproofError, exit_status_of
 from bakeproof.install import slim
-from bakeproof.model.record import parse_record
+from bakeproof.model.record import parse_record, update_record
 
 # 1980, the earliest time that zip can store. Bytecode holds its source's time.
 _FIXED_TIME = 315532800
@@ -35,6 +36,8 @@ def install(python: str, pins: Path) -> list[Path]:
             fix="check the network; PACKAGE_INDEX names a mirror and CA_BUNDLE a proxy's CA",
         )
     records = sorted(_records(sites) - before)
+    for record in records:
+        _declare_top_level(record)
     slim.shrink(records)
     return records
 
@@ -58,6 +61,21 @@ def settle(python: str, records: Iterable[Path], top: Path = Path("/")) -> None:
     sites = {record.parent.parent for record in records}
     inside = {f for f in folders | parents if not sites.isdisjoint(Path(f).parents)}
     _set_times([*folders, *parents, *_folders_with_no_file(inside), *locks, *touched])
+
+
+def _declare_top_level(record: Path) -> None:
+    """Write down the names that `importlib.metadata` would otherwise infer at every start.
+
+    To infer them it looks at each file of the distribution, and transformers asks on import.
+    """
+    declared = record.with_name("top_level.txt")
+    if declared.exists():
+        return
+    paths = (entry.path.split("/") for entry in parse_record(record.read_bytes()).entries)
+    names = {top if rest else inspect.getmodulename(top) or top for top, *rest in paths}
+    if importable := sorted(name for name in names if name and "." not in name):
+        declared.write_text("".join(f"{name}\n" for name in importable), encoding="utf-8")
+        update_record(record, [declared])
 
 
 def _folders_with_no_file(known: set[str]) -> Iterator[str]:
