@@ -1,5 +1,6 @@
 """Runs a function in a forked process, so that static checks overlap each other and the probes."""
 
+import gc
 import os
 import pickle
 import signal
@@ -28,6 +29,7 @@ class Background(Generic[T]):
         self._reply = _scratch_file()
         self._pid = os.fork()
         if self._pid == 0:
+            gc.disable()  # The process ends with its one job, and a last sweep takes a second.
             try:
                 with open(self._reply, "wb") as file:
                     pickle.dump(self._attempt(), file)
