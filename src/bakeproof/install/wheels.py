@@ -19,7 +19,7 @@ from bakeproof.model.record import parse_record, update_record
 # 1980, the earliest time that zip can store. Bytecode holds its source's time.
 _FIXED_TIME = 315532800
 # Not the number of cores: a compiler's output can depend on what it compiled before.
-_COMPILERS = 8
+_COMPILERS = 16
 
 
 def install(python: str, pins: Path) -> list[Path]:
@@ -118,6 +118,8 @@ def _compile(python: str, sources: list[str]) -> None:
         if share:
             subprocess.run(command, input="\n".join(share), text=True, env={"PYTHONHASHSEED": "0"})
 
+    # Dealt out by size, so that the shares end together.
+    sources = sorted(sources, key=os.path.getsize, reverse=True)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(compile_share, (sources[n::_COMPILERS] for n in range(_COMPILERS))))
 
