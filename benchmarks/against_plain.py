@@ -27,6 +27,8 @@ from bakeproof.text import human_size, table
 REPOSITORY = Path(__file__).parents[1]
 IMAGE = "bakeproof-bench/vllm"
 OTHER_ROUTER = "0.1.16"
+_RUNS = 3
+_PYTHON_LAYER = re.compile(r"install\.(wheels|overlay)")
 PLAIN_TARGET = """
 target "plain" {
   inherits   = ["_base"]
@@ -50,6 +52,7 @@ class Bench:
         self.tags.append(f"{IMAGE}:{tag}")
         access = ["--allow=network.host", "--allow=fs.read=*"]
         args = [*access, *options, f"--set={target}.tags={IMAGE}:{tag}", target]
+        os.sync()  # No build pays for the writes of the one before it.
         start = time.monotonic()
         run_bake(self.docker, args, self.variables)
         return time.monotonic() - start
@@ -60,12 +63,13 @@ class Bench:
     def start_seconds(self, tag: str) -> float:
         command = ["run", "--rm", "--network=none", "--pull=never", "--entrypoint=vllm"]
         command += ["--env=VLLM_TARGET_DEVICE=cpu", f"{IMAGE}:{tag}", "--version"]
-        times = []
-        for _ in range(3):
-            start = time.monotonic()
-            self.docker.run(*command)
-            times.append(time.monotonic() - start)
-        return statistics.median(times)
+        start = time.monotonic()
+        self.docker.run(*command)
+        return time.monotonic() - start
+
+    def to_pull(self, held: tuple[Layer, ...], tag: str) -> int:
+        # The larger of the two counts: Docker's classic store refetches all above a change.
+        return pull_between(held, self.layers(tag)).restacked_bytes
 
     def remove_images(self) -> None:
         self.docker.run("image", "rm", *self.tags, check=False)
@@ -87,77 +91,68 @@ def edit(file: Path, pattern: str, replacement: str) -> str:
 
 
 def measure(bench: Bench) -> Iterator[Figure]:
-    plain_time = bench.bake("plain", "plain", "--no-cache")
-    plain_size = sum(layer.size for layer in bench.layers("plain"))
-    plain_start = bench.start_seconds("plain")
-    bench.remove_images()
-
-    cold = bench.bake("cuda", "cold", "--no-cache")
+    """Both ways are built at the start and at the end, since a shared machine's speed drifts."""
+    plain_times = [bench.bake("plain", "plain", "--no-cache")]
+    cold_times = [bench.bake("cuda", "cold", "--no-cache")]
     ours = bench.layers("cold")
-    size = sum(layer.size for layer in ours)
-    start = bench.start_seconds("cold")
-    yield Figure("Cold build", cold / plain_time, 2, "x", f"{cold:.0f} s, plain {plain_time:.0f} s")
-    yield Figure(
-        "Image size",
-        size / plain_size,
-        0.95,
-        "x",
-        f"{human_size(size)}, plain {human_size(plain_size)}",
-    )
-    yield Figure("Largest layer", max(layer.size for layer in ours) / 1e9, 2.5, " GB")
-    yield Figure(
-        "vllm --version", start / plain_start, 0.5, "x", f"{start:.1f} s, plain {plain_start:.1f} s"
-    )
-    yield Figure(
-        "Rebuild, no change",
-        statistics.median(bench.bake("cuda", "cold") for _ in range(3)),
-        3,
-        " s",
-    )
-
-    def to_pull(tag: str) -> int:
-        # The larger of the two counts: Docker's classic store refetches all above a change.
-        return pull_between(ours, bench.layers(tag)).restacked_bytes
-
-    patch = next(Path("patches/vllm").glob("001_*.patch"))
-    original = edit(patch, r"^(\+\s*# .*)$", r"\1 (edited)")
-    seconds = bench.bake("cuda", "patch")
-    yield Figure("Patch edit, time", seconds / plain_time, 0.4, "x", f"{seconds:.0f} s")
-    yield Figure("Patch edit, new layers", to_pull("patch") / 1e6, 5, " MB")
-    patch.write_text(original)
-
-    bench.bake("cuda-next", "next")
-    yield Figure(
-        "vLLM bump, new layers", 100 * to_pull("next") / size, 35, "%", human_size(to_pull("next"))
-    )
-
-    edit(
-        Path("dockerfiles/cuda/without-lmcache.txt"),
-        r"^vllm-router==.*",
-        f"vllm-router=={OTHER_ROUTER}",
-    )
-    bakeproof("lock", "cuda")
-    bench.bake("cuda", "router")
-    yield Figure(
-        "Router bump, new layers",
-        100 * to_pull("router") / size,
-        2,
-        "%",
-        human_size(to_pull("router")),
-    )
-    shutil.copytree(REPOSITORY / "dockerfiles", "dockerfiles", dirs_exist_ok=True)
+    yield from compare_images(bench, ours)
+    unchanged = statistics.median(bench.bake("cuda", "cold") for _ in range(_RUNS))
+    yield Figure("Rebuild, no change", unchanged, 3, " s")
+    patched = statistics.median(bake_with_edited_patch(bench, run) for run in range(_RUNS))
+    yield Figure("Patch edit, new layers", bench.to_pull(ours, "patch0") / 1e6, 5, " MB")
+    yield from measure_bumps(bench, ours)
     bench.remove_images()
 
-    bench.bake("cuda", "again", "--no-cache")
+    plain_times.append(bench.bake("plain", "plain", "--no-cache"))
+    cold_times.append(bench.bake("cuda", "again", "--no-cache"))
+    plain, cold = statistics.mean(plain_times), statistics.mean(cold_times)
+    yield Figure("Cold build", cold / plain, 2, "x", f"{cold:.0f} s, plain {plain:.0f} s")
+    yield Figure("Patch edit, time", patched / plain, 0.4, "x", f"{patched:.0f} s")
     pairs = zip(ours, bench.layers("again"), strict=True)
-    same = [
-        a.digest == b.digest
-        for a, b in pairs
-        if re.search(r"install\.(wheels|overlay)", a.created_by)
-    ]
+    same = [a.digest == b.digest for a, b in pairs if _PYTHON_LAYER.search(a.created_by)]
     yield Figure(
         "Second cold build, Python layers changed", same.count(False), 0, "", f"of {len(same)}"
     )
+
+
+def compare_images(bench: Bench, ours: tuple[Layer, ...]) -> Iterator[Figure]:
+    size, plain_size = total_size(ours), total_size(bench.layers("plain"))
+    sizes = f"{human_size(size)}, plain {human_size(plain_size)}"
+    yield Figure("Image size", size / plain_size, 0.95, "x", sizes)
+    yield Figure("Largest layer", max(layer.size for layer in ours) / 1e9, 2.5, " GB")
+    turns = [(bench.start_seconds("cold"), bench.start_seconds("plain")) for _ in range(_RUNS)]
+    start, plain_start = map(statistics.median, zip(*turns, strict=True))
+    starts = f"{start:.1f} s, plain {plain_start:.1f} s"
+    yield Figure("vllm --version", start / plain_start, 0.5, "x", starts)
+
+
+def bake_with_edited_patch(bench: Bench, run: int) -> float:
+    patch = next(Path("patches/vllm").glob("001_*.patch"))
+    original = edit(patch, r"^(\+\s*# .*)$", rf"\1 (edit {run})")
+    seconds = bench.bake("cuda", f"patch{run}")
+    patch.write_text(original)
+    return seconds
+
+
+def measure_bumps(bench: Bench, ours: tuple[Layer, ...]) -> Iterator[Figure]:
+    def new_layers(name: str, tag: str, percent: float) -> Figure:
+        size = bench.to_pull(ours, tag)
+        share = 100 * size / total_size(ours)
+        return Figure(f"{name} bump, new layers", share, percent, "%", human_size(size))
+
+    bench.bake("cuda-next", "next")
+    yield new_layers("vLLM", "next", 35)
+
+    requirements = Path("dockerfiles/cuda/without-lmcache.txt")
+    edit(requirements, r"^vllm-router==.*", f"vllm-router=={OTHER_ROUTER}")
+    bakeproof("lock", "cuda")
+    bench.bake("cuda", "router")
+    yield new_layers("Router", "router", 2)
+    shutil.copytree(REPOSITORY / "dockerfiles", "dockerfiles", dirs_exist_ok=True)
+
+
+def total_size(layers: tuple[Layer, ...]) -> int:
+    return sum(layer.size for layer in layers)
 
 
 def main() -> int:
