@@ -45,4 +45,11 @@ def test_one_folder_and_one_target(docker, python_image, tmp_path):
         run("build", "rocm")
     assert run_in(docker, TAG, "python", "-c", "import extra").stdout == "locked\n"
     assert url not in docker.run("history", "--no-trunc", TAG).stdout
+
+    contract = 'extends = "../common.toml"\nrequire.imports = ["absent"]'
+    write_files(folder, {"contract.toml": contract, "requirements.txt": ""})
+    bake_file.write_text(bake_file.read_text().replace(locked, 'RAY_DEVICES = "HIP"'))
+    failed = bakeproof("build", "rocm", cwd=recipes, env=env)
+    assert failed.returncode == 1
+    assert failed.stderr.endswith("rocm's contract is dockerfiles/rocm/contract.toml\n")
     docker.run("rmi", TAG)

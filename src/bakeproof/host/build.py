@@ -13,7 +13,7 @@ from bakeproof.errors import FaultError
 from bakeproof.host.bake import Target
 from bakeproof.host.bake_run import run_bake
 from bakeproof.host.bases import registry_digest
-from bakeproof.host.build_plan import BuildPlan, plan_build, require_disk
+from bakeproof.host.build_plan import BuildPlan, contract_file, plan_build, require_disk
 from bakeproof.host.docker import Docker
 from bakeproof.host.image_check import check_config
 from bakeproof.host.image_files import image_files
@@ -53,7 +53,11 @@ def _carry_out(docker: Docker, plan: BuildPlan, scratch: Path, verbose: bool) ->
     for target in plan.targets.values():
         settings = {"tags": "", "output": "type=docker", **_labels(docker, target)}
         options += [f"--set={target.name}.{key}={value}" for key, value in settings.items()]
-    run_bake(docker, [*options, "--", *plan.targets], variables, verbose)
+    try:
+        run_bake(docker, [*options, "--", *plan.targets], variables, verbose)
+    except FaultError as error:
+        error.fix = _where_to_fix(plan, error.message)
+        raise
 
     results = json.loads(metadata.read_text())
     ids = {name: _image_id(docker, results[name]) for name in plan.targets}
@@ -70,6 +74,14 @@ def _carry_out(docker: Docker, plan: BuildPlan, scratch: Path, verbose: bool) ->
             if replaced:
                 _remove_if_untagged(docker, replaced["Id"])
     return images
+
+
+def _where_to_fix(plan: BuildPlan, message: str) -> str | None:
+    """The gate sees its contract only as a mount. That of `custom` is a scratch copy."""
+    for name, target in plan.targets.items():
+        if f"[{name} gate]" in message and name != "custom":
+            return f"see each error's fix above; {name}'s contract is {contract_file(target)}"
+    return None
 
 
 def _access_options(docker: Docker, plan: BuildPlan) -> list[str]:

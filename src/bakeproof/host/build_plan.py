@@ -113,8 +113,12 @@ def _input(target: Target, context: str, argument: str) -> Path:
     return Path(os.path.relpath(recipes_dir() / target.contexts[context] / target.args[argument]))
 
 
+def contract_file(target: Target) -> Path:
+    return _input(target, "contract", "CONTRACT")
+
+
 def _check_inputs(target: Target) -> None:
-    load_contract(_input(target, "contract", "CONTRACT"))
+    load_contract(contract_file(target))
     read_requirements(_input(target, "requirements", "REQUIREMENTS"))
     if not (patches := recipes_dir() / target.contexts["patches"]).is_dir():
         raise BakeproofError(f"there is no folder of patches at {patches}", fix="check PATCHES")
@@ -145,7 +149,7 @@ def _custom_variables(docker: Docker, target: Target, source: str, scratch: Path
             kept = kept_contract(files)
     if kept:
         progress(f"using the contract kept in {target.base_image}")
-    promised = kept or load_contract(_input(target, "contract", "CONTRACT"))
+    promised = kept or load_contract(contract_file(target))
     wanted = read_requirements(_input(target, "requirements", "REQUIREMENTS"))
     if kept and not os.environ.get("REQUIREMENTS"):
         wanted = []

@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 import stat
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -21,6 +22,8 @@ MAX_BYTES = 1_000_000
 MAX_EXTENDS = 16
 SCHEMA = 1
 WAIVABLE_CHECKS = tuple(check for check in CHECKS if check != "waiver")
+# A report gives a table on one line, which TOML doesn't allow.
+_PASTED_FIX = re.compile(rb"^\s*\[+\w+\]+[ \t]+\w+ =", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -127,7 +130,10 @@ def _document(data: bytes, source: str) -> dict[str, Any]:
     except RecursionError:
         raise BakeproofError(f"{source}: values are nested too deeply for a contract") from None
     except ValueError as error:
-        raise BakeproofError(f"{source} is not valid TOML: {error}") from None
+        fix = None
+        if _PASTED_FIX.search(data):
+            fix = "put the [[table]] and each of its keys on a line of its own, with no comma after"
+        raise BakeproofError(f"{source} is not valid TOML: {error}", fix) from None
 
 
 def _parse(data: bytes, source: str) -> dict[str, Any]:
