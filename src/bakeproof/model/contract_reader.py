@@ -23,7 +23,7 @@ MAX_EXTENDS = 16
 SCHEMA = 1
 WAIVABLE_CHECKS = tuple(check for check in CHECKS if check != "waiver")
 # A report gives a table on one line, which TOML doesn't allow.
-_PASTED_FIX = re.compile(rb"^\s*\[+\w+\]+[ \t]+\w+ =", re.MULTILINE)
+_PASTED_FIX = re.compile(rb"^[ \t]*\[+\w+\]+[ \t]+\w+ =", re.MULTILINE)
 
 
 @dataclass(frozen=True)

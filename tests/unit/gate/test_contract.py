@@ -101,6 +101,7 @@ def test_the_way_it_was_saved_changes_nothing(saved):
         ("schema = 2", "newer bakeproof"),
         ("\n\n[require", "not valid TOML"),
         ('[[relink]] match = "a", add = ["$ORIGIN"]', "on a line of its own"),
+        ("\n" * (MAX_BYTES - 1) + "=", "not valid TOML"),
         ("a = " + "[" * 5000, "nested"),
         ("#" * (MAX_BYTES + 1), "at most 1,000,000 bytes"),
     ],
