@@ -17,12 +17,14 @@ from pathlib import Path
 
 from figures import Figure, draw
 
-from bakeproof.host import debian_base, engine, network
-from bakeproof.host.bake_run import run_bake
+from bakeproof.core.text import human_size, table
+from bakeproof.host.build import debian_base
+from bakeproof.host.build.bake_run import run_bake
 from bakeproof.host.diff.layers import Layer, image_layers, pull_between
-from bakeproof.host.docker import Docker
-from bakeproof.host.state import progress
-from bakeproof.text import human_size, table
+from bakeproof.host.docker import engine
+from bakeproof.host.docker.client import Docker
+from bakeproof.host.tools import network
+from bakeproof.host.tools.state import progress
 
 REPOSITORY = Path(__file__).parents[1]
 IMAGE = "bakeproof-bench/vllm"
@@ -38,7 +40,7 @@ target "plain" {
 """
 
 
-class Bench:
+class ProofContainer:
     def __init__(self, docker: Docker) -> None:
         self.docker = docker
         self.tags: list[str] = []
@@ -90,7 +92,7 @@ def edit(file: Path, pattern: str, replacement: str) -> str:
     return before
 
 
-def measure(bench: Bench) -> Iterator[Figure]:
+def measure(bench: ProofContainer) -> Iterator[Figure]:
     """Both ways are built at the start and at the end, since a shared machine's speed drifts."""
     plain_times = [bench.bake("plain", "plain", "--no-cache")]
     cold_times = [bench.bake("cuda", "cold", "--no-cache")]
@@ -115,7 +117,7 @@ def measure(bench: Bench) -> Iterator[Figure]:
     )
 
 
-def compare_images(bench: Bench, ours: tuple[Layer, ...]) -> Iterator[Figure]:
+def compare_images(bench: ProofContainer, ours: tuple[Layer, ...]) -> Iterator[Figure]:
     size, plain_size = total_size(ours), total_size(bench.layers("plain"))
     sizes = f"{human_size(size)}, plain {human_size(plain_size)}"
     yield Figure("Image size", size / plain_size, 0.95, "x", sizes)
@@ -126,7 +128,7 @@ def compare_images(bench: Bench, ours: tuple[Layer, ...]) -> Iterator[Figure]:
     yield Figure("vllm --version", start / plain_start, 0.5, "x", starts)
 
 
-def bake_with_edited_patch(bench: Bench, run: int) -> float:
+def bake_with_edited_patch(bench: ProofContainer, run: int) -> float:
     patch = next(Path("patches/vllm").glob("001_*.patch"))
     original = edit(patch, r"^(\+\s*# .*)$", rf"\1 (edit {run})")
     seconds = bench.bake("cuda", f"patch{run}")
@@ -134,7 +136,7 @@ def bake_with_edited_patch(bench: Bench, run: int) -> float:
     return seconds
 
 
-def measure_bumps(bench: Bench, ours: tuple[Layer, ...]) -> Iterator[Figure]:
+def measure_bumps(bench: ProofContainer, ours: tuple[Layer, ...]) -> Iterator[Figure]:
     def new_layers(name: str, tag: str, percent: float) -> Figure:
         size = bench.to_pull(ours, tag)
         share = 100 * size / total_size(ours)
@@ -159,7 +161,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--plot", type=Path, metavar="FILE", help="also draw the figures as SVG")
     plot = parser.parse_args().plot
-    bench = Bench(engine.connect())
+    bench = ProofContainer(engine.connect())
     figures = []
     with tempfile.TemporaryDirectory(prefix="bakeproof-bench-") as copy:
         bakeproof("init", copy)

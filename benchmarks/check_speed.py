@@ -17,7 +17,7 @@ from figures import Figure
 from synthetic_tree import write_tree
 
 import bakeproof
-from bakeproof.text import table
+from bakeproof.core.text import table
 
 # About a tenth of the CUDA image's files, and then as many as it has.
 SMALL, LARGE = 25, 250
@@ -27,9 +27,9 @@ _NATIVE_CHECKS = """
 import sys
 from pathlib import Path
 from bakeproof.check.gate import Options, with_contract
-from bakeproof.check.native import check_native
-from bakeproof.check.setting import make_subject, running_system
-from bakeproof.model.contract_reader import load_contract
+from bakeproof.check.rules.native import check_native
+from bakeproof.check.image.system import make_subject, running_system
+from bakeproof.contract.reader import load_contract
 
 options = Options(contract=load_contract(Path(sys.argv[1])))
 check_native(with_contract(make_subject(*running_system()), options)[0])
@@ -79,8 +79,8 @@ def static_check(*arguments: str) -> Run:
 
 
 def measure(contract: str, scratch: Path) -> list[Figure]:
-    from bakeproof.check.native.inventory import Inventory
-    from bakeproof.check.setting import make_subject, running_system
+    from bakeproof.check.image.system import make_subject, running_system
+    from bakeproof.check.rules.native.inventory import Inventory
 
     files = list(Inventory(make_subject(*running_system())).files)
     (scratch / "files").write_text("\n".join(files) + "\n")
@@ -116,8 +116,8 @@ def measure_in(image: str | None) -> list[Figure]:
     import packaging
     import tomli
 
-    from bakeproof.host import engine
-    from bakeproof.host.named_images import images_named
+    from bakeproof.host.build.named_images import images_named
+    from bakeproof.host.docker import engine
 
     docker, here = engine.connect(), Path(__file__).resolve().parent
     folders = [Path(module.__file__).parent for module in (bakeproof, packaging, tomli)]

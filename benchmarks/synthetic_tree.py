@@ -4,7 +4,7 @@ import base64
 import hashlib
 from pathlib import Path
 
-from bakeproof.standins import write_library
+from bakeproof.elf.writer import write_library
 
 MODULES, HEADERS, EXTENSIONS, SYMBOLS = 140, 200, 3, 800
 _MODULE = """

@@ -9,8 +9,10 @@ COPY --from=bakeproof . /tools/lib/bakeproof
 
 # Only what the install steps run, so that other changes to bakeproof leave their layers cached.
 FROM tools AS install-kit
-COPY --from=bakeproof __init__.py errors.py text.py /tools/lib/bakeproof/
-COPY --from=bakeproof model /tools/lib/bakeproof/model
+COPY --from=bakeproof core /tools/lib/bakeproof/core
+COPY --from=bakeproof contract /tools/lib/bakeproof/contract
+COPY --from=bakeproof elf /tools/lib/bakeproof/elf
+COPY --from=bakeproof pyenv /tools/lib/bakeproof/pyenv
 COPY --from=bakeproof relink /tools/lib/bakeproof/relink
 COPY --from=bakeproof install /tools/lib/bakeproof/install
 

@@ -4,7 +4,8 @@ from functools import cache
 
 import pytest
 
-from bakeproof.host import bake, debian_base, engine
+from bakeproof.host.build import bake, debian_base
+from bakeproof.host.docker import engine
 from support.cli import REPOSITORY, bakeproof
 from support.images import build_image
 

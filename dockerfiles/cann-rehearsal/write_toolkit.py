@@ -13,8 +13,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from bakeproof.model.elf import Elf, read_elf
-from bakeproof.standins import Symbol, write_library
+from bakeproof.elf.dynamic import Elf, read_elf
+from bakeproof.elf.writer import Symbol, write_library
 
 MACHINE = os.uname().machine
 SITE = Path(sysconfig.get_path("platlib"))

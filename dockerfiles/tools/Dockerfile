@@ -22,7 +22,7 @@ COPY --from=fetch /fetched/tomli /tools/lib/tomli
 # For a base made of locked wheels. It holds only what the install steps run, so that other changes
 # to bakeproof leave their layers cached.
 FROM tools AS wheel-kit
-COPY --from=bakeproof __init__.py errors.py text.py /tools/lib/bakeproof/
-COPY --from=bakeproof model/record.py /tools/lib/bakeproof/model/
+COPY --from=bakeproof core/errors.py core/text.py /tools/lib/bakeproof/core/
+COPY --from=bakeproof pyenv/record.py /tools/lib/bakeproof/pyenv/
 COPY --from=bakeproof install/layers.py install/lockfile.py install/slim.py install/wheels.py \
     /tools/lib/bakeproof/install/

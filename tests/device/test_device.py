@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from bakeproof.host import bake
+from bakeproof.host.build import bake
 from bakeproof.host.demo.group import PREFILL, describe, running
 from bakeproof.host.demo.model import ensure_model
 from bakeproof.host.demo.prompt import PROMPT

@@ -1,6 +1,6 @@
 import json
 
-from bakeproof.host import bake
+from bakeproof.host.build import bake
 from support.cli import bakeproof
 from support.images import build_image
 from support.recipes import copy_recipes

@@ -7,9 +7,9 @@ from collections import namedtuple
 
 import pytest
 
-from bakeproof.errors import BakeproofError
-from bakeproof.host import bake
-from bakeproof.host.build_plan import plan_build, require_disk
+from bakeproof.core.errors import BakeproofError
+from bakeproof.host.build import bake
+from bakeproof.host.build.plan import plan_build, require_disk
 from support.cli import bakeproof
 from support.recipes import copy_recipes
 

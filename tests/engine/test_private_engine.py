@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from bakeproof.host import apt, state
+from bakeproof.host.tools import apt, state
 from support.cli import bakeproof
 
 pytestmark = pytest.mark.skipif(

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from bakeproof.standins import write_library
+from bakeproof.elf.writer import write_library
 from support.cli import bakeproof
 from support.dists import install, write_files
 from support.images import build_image

@@ -14,9 +14,9 @@ from pathlib import Path
 
 import pytest
 
-from bakeproof.host import apt, network, tools
-from bakeproof.model.record import update_record
-from bakeproof.standins import write_library
+from bakeproof.elf.writer import write_library
+from bakeproof.host.tools import apt, network, programs
+from bakeproof.pyenv.record import update_record
 from support.cli import REPOSITORY, bakeproof
 
 RECIPE = REPOSITORY / "dockerfiles/cuda"
@@ -30,7 +30,7 @@ def extract_debian(root):
     """The recipe's packages. Their scripts would need emulation, so a few results are written."""
     listed = re.search(r" /run/apt-install ([^&]+)", (RECIPE / "Dockerfile").read_text())[1]
     packages = ["base-files", "dash", "coreutils", *listed.replace("\\", "").split()]
-    command = [tools.debian_program("mmdebstrap"), "--variant=extract", "--architectures=arm64"]
+    command = [programs.debian_program("mmdebstrap"), "--variant=extract", "--architectures=arm64"]
     command += [f"--keyring={apt.KEYRING}", f"--include={','.join(packages)}", "--quiet"]
     subprocess.run([*command, apt.SUITE, root, f"deb {apt.mirror()} {apt.SUITE} main"], check=True)
     (root / "etc/passwd").write_text("root:x:0:0:root:/root:/bin/sh\n")

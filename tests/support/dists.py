@@ -7,9 +7,9 @@ import textwrap
 import venv
 from pathlib import Path
 
-from bakeproof.model.python_env import PythonEnv
-from bakeproof.model.record import file_digest
-from bakeproof.model.rootfs import Root
+from bakeproof.core.rootfs import Root
+from bakeproof.pyenv.environment import PythonEnv
+from bakeproof.pyenv.record import file_digest
 
 
 def write_files(folder, files):

@@ -10,10 +10,10 @@ import textwrap
 from dataclasses import replace
 from pathlib import Path
 
-from bakeproof.check.setting import Config, make_subject
-from bakeproof.model.contract_reader import parse_contract
-from bakeproof.model.findings import Finding, Severity
-from bakeproof.model.rootfs import Root
+from bakeproof.check.finding import Finding, Severity
+from bakeproof.check.image.system import Config, make_subject
+from bakeproof.contract.reader import parse_contract
+from bakeproof.core.rootfs import Root
 from support.cli import bakeproof
 from support.dists import install
 

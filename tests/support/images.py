@@ -1,4 +1,4 @@
-from bakeproof.host import network
+from bakeproof.host.tools import network
 
 
 def build_image(docker, tag, dockerfile, context, *options):

@@ -17,13 +17,13 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
-from bakeproof.check.native import check_native
-from bakeproof.check.subject import Subject
-from bakeproof.model.contract import Contract
-from bakeproof.model.findings import Severity
-from bakeproof.model.python_env import PythonEnv
-from bakeproof.model.rootfs import Root
-from bakeproof.standins import write_library
+from bakeproof.check.finding import Severity
+from bakeproof.check.image.subject import Subject
+from bakeproof.check.rules.native import check_native
+from bakeproof.contract.model import Contract
+from bakeproof.core.rootfs import Root
+from bakeproof.elf.writer import write_library
+from bakeproof.pyenv.environment import PythonEnv
 from support.dists import Venv
 
 needs_gcc = pytest.mark.skipif(

@@ -2,13 +2,13 @@
 
 from packaging.requirements import Requirement
 
-from bakeproof.check.calls import check_calls
-from bakeproof.check.packages import check_packages
-from bakeproof.check.subject import Subject
-from bakeproof.model.contract import Contract
-from bakeproof.model.findings import Severity
-from bakeproof.model.python_env import PythonEnv
-from bakeproof.model.rootfs import Root
+from bakeproof.check.finding import Severity
+from bakeproof.check.image.subject import Subject
+from bakeproof.check.rules.calls import check_calls
+from bakeproof.check.rules.packages import check_packages
+from bakeproof.contract.model import Contract
+from bakeproof.core.rootfs import Root
+from bakeproof.pyenv.environment import PythonEnv
 
 
 def findings_in(root, env, *distributions, **contract):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import bcrypt
 
-from bakeproof.host import tools
+from bakeproof.host.tools import programs
 
 MANIFEST_TYPES = (
     "application/vnd.oci.image.index.v1+json",
@@ -52,7 +52,7 @@ class Registry:
 
     def start(self):
         self.directory.mkdir(parents=True, exist_ok=True)
-        program = tools.debian_tree("docker-registry") / "usr/bin/docker-registry"
+        program = programs.debian_tree("docker-registry") / "usr/bin/docker-registry"
         with self.log.open("ab") as log:
             self._process = subprocess.Popen(
                 [program, "serve", self._write_configuration()],

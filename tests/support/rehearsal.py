@@ -1,6 +1,6 @@
 """The rehearsal's base as an image of its own. Bake normally keeps it in the build cache."""
 
-from bakeproof.host import network
+from bakeproof.host.tools import network
 from support.cli import REPOSITORY
 
 TARGET = "cann-rehearsal-base"

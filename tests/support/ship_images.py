@@ -2,9 +2,9 @@
 
 import uuid
 
-from bakeproof.check.report import Report, dump_report
-from bakeproof.model.findings import Finding, Severity
-from bakeproof.model.patch_ledger import Entry, Ledger
+from bakeproof.check.finding import Finding, Severity
+from bakeproof.check.report.model import Report, dump_report
+from bakeproof.patch.ledger import Entry, Ledger
 from support.dists import write_files
 from support.images import build_image
 

@@ -5,7 +5,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from bakeproof.standins import write_library
+from bakeproof.elf.writer import write_library
 from support.dists import install, write_files
 from support.images import build_image
 

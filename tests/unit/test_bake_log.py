@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from bakeproof.host.bake_run import BuildLog
+from bakeproof.host.build.bake_run import BuildLog
 
 GATE = "[cuda gate 1/1] RUN --network=none /run/tools/bin/run-module bakeproof check --here"
 

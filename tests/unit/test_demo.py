@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from bakeproof.errors import FaultError
+from bakeproof.core.errors import FaultError
 from bakeproof.host.demo.group import describe, running
 
 

@@ -2,8 +2,9 @@
 
 import pytest
 
-from bakeproof.errors import BakeproofError
-from bakeproof.host import apt, private_engine
+from bakeproof.core.errors import BakeproofError
+from bakeproof.host.docker import private_engine
+from bakeproof.host.tools import apt
 
 
 @pytest.mark.parametrize(
@@ -23,5 +24,5 @@ def test_the_newer_one_is_taken_only_if_it_runs(tmp_path, monkeypatch, capsys, n
     monkeypatch.setenv("BAKEPROOF_HOME", str(tmp_path))
     monkeypatch.setattr(apt, "unpack", unpack)
 
-    assert suite in private_engine.programs().name
+    assert suite in private_engine.daemon_tree().name
     assert ("more slowly" in capsys.readouterr().err) == (suite == apt.SUITE)

@@ -16,10 +16,12 @@ LAYERS = [
     {"smoke"},
     {"host"},
     {"check", "doctor", "install"},
-    {"patch", "relink", "standins"},
-    {"model"},
-    {"errors"},
-    {"text", "__init__"},
+    {"patch", "relink"},
+    {"contract"},
+    {"profiles"},
+    {"pyenv"},
+    {"elf"},
+    {"core", "__init__"},
 ]
 
 
@@ -69,9 +71,9 @@ def test_imports_point_down_and_make_no_circle():
 
 
 def test_an_import_that_points_up_is_seen(tmp_path):
-    (tmp_path / "model.py").write_text("def late():\n    from bakeproof.host import docker\n")
-    (tmp_path / "host.py").write_text("import bakeproof.model\n")
+    (tmp_path / "core.py").write_text("def late():\n    from bakeproof.host import docker\n")
+    (tmp_path / "host.py").write_text("import bakeproof.core\n")
     imports = imports_in(tmp_path)
-    assert wrong_way(imports) == ["model imports host"]
+    assert wrong_way(imports) == ["core imports host"]
     with pytest.raises(graphlib.CycleError):
         graphlib.TopologicalSorter(imports).prepare()

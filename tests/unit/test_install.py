@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
-from bakeproof.errors import BakeproofError, FaultError
+from bakeproof.core.errors import BakeproofError, FaultError
 from bakeproof.install import additions, slim, wheels
 from bakeproof.install.lockfile import Pin
 from bakeproof.install.self_copy import copy_self
-from bakeproof.model.record import file_digest, parse_record
+from bakeproof.pyenv.record import file_digest, parse_record
 from support.dists import Venv, install, install_editable, write_files
 from support.index import add_wheel, serve_index
 

@@ -1,7 +1,7 @@
 import pytest
 
-from bakeproof.errors import BakeproofError
-from bakeproof.host import lock
+from bakeproof.core.errors import BakeproofError
+from bakeproof.host.build import lock
 from bakeproof.install.layers import split
 from bakeproof.install.lockfile import Pin, needed_by, parse_lock, read_requirements
 from support.index import add_wheel, serve_index

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from bakeproof.cli.main import main
-from bakeproof.model.record import file_digest
+from bakeproof.pyenv.record import file_digest
 from bakeproof.relink import apply
 from bakeproof.relink.patchelf import Patchelf
 from bakeproof.relink.run_path import RunPath

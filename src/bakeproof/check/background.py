@@ -11,7 +11,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Generic, TypeVar, cast
 
-from bakeproof.errors import BakeproofError
+from bakeproof.core.errors import BakeproofError
 
 T = TypeVar("T")
 

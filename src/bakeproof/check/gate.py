@@ -6,29 +6,31 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from bakeproof.check import baseline as baselines
-from bakeproof.check import launch, required, waivers
 from bakeproof.check.background import Background
-from bakeproof.check.calls import check_calls
-from bakeproof.check.folding import Failure, as_failure, fold
-from bakeproof.check.jit import check_jit
-from bakeproof.check.leftovers import check_leftovers
-from bakeproof.check.native import check_native
-from bakeproof.check.native.survey import Survey
-from bakeproof.check.packages import check_packages
+from bakeproof.check.finding import Finding, Severity
+from bakeproof.check.image.sizes import measure_packages
+from bakeproof.check.image.subject import Subject
+from bakeproof.check.image.system import choose_contract, own_account, stored_baseline
+from bakeproof.check.policy import baseline as baselines
+from bakeproof.check.policy import waivers
+from bakeproof.check.policy.merging import Failure, as_failure, fold
 from bakeproof.check.probes.local import CannotProbe, LocalRunner
 from bakeproof.check.probes.plan import plan_probes
 from bakeproof.check.probes.probe import Probe, Runner
 from bakeproof.check.probes.session import driver_standins, run_probes
-from bakeproof.check.report import Report
-from bakeproof.check.setting import choose_contract, kept_baseline, own_account
-from bakeproof.check.sizes import measure_packages
-from bakeproof.check.subject import Subject
-from bakeproof.check.users import check_users
-from bakeproof.model.contract import Contract
-from bakeproof.model.contract_values import requirement
-from bakeproof.model.findings import CHECKS, Finding, Severity
-from bakeproof.patch.audit import audit_patches
+from bakeproof.check.report.model import Report
+from bakeproof.check.rules import launch, required
+from bakeproof.check.rules.calls import check_calls
+from bakeproof.check.rules.jit import check_jit
+from bakeproof.check.rules.leftovers import check_leftovers
+from bakeproof.check.rules.native import check_native
+from bakeproof.check.rules.native.survey import Survey
+from bakeproof.check.rules.packages import check_packages
+from bakeproof.check.rules.patches import audit_patches
+from bakeproof.check.rules.users import check_users
+from bakeproof.contract.checks import CHECKS
+from bakeproof.contract.model import Contract
+from bakeproof.contract.values import requirement
 
 _LIVE_CHECKS = ("import", "command", "user", "toolkit")
 _CONFIG_CHECKS = ("entrypoint", "user")
@@ -91,7 +93,9 @@ def run_gate(
 
     not_checked = [*live.caveats, *_blind_spots(subject, origin, sees_config)]
     if contract.inherited == "warn":
-        baseline = options.baseline if options.baseline is not None else kept_baseline(subject.root)
+        baseline = (
+            options.baseline if options.baseline is not None else stored_baseline(subject.root)
+        )
         if baseline is None:
             not_checked.append("which findings are inherited: no baseline was given or kept")
         findings = baselines.inherit(findings, baseline or frozenset(), subject)

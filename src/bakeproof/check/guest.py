@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from bakeproof.check.gate import Options, run_gate, with_contract
-from bakeproof.check.report import Report, dump_report, parse_report
-from bakeproof.check.setting import Config, make_subject
-from bakeproof.errors import BakeproofError
-from bakeproof.model.contract import Contract
-from bakeproof.model.contract_reader import parse_contract
-from bakeproof.model.contract_writer import dump_contract
-from bakeproof.model.rootfs import Root
+from bakeproof.check.image.system import Config, make_subject
+from bakeproof.check.report.model import Report, dump_report, parse_report
+from bakeproof.contract.model import Contract
+from bakeproof.contract.reader import parse_contract
+from bakeproof.contract.writer import dump_contract
+from bakeproof.core.errors import BakeproofError
+from bakeproof.core.rootfs import Root
 
 FOLDER = "/.bakeproof-check"
 REPLY_MARK = "bakeproof-reply:"

@@ -5,11 +5,12 @@ import json
 import os
 from dataclasses import asdict
 
-from bakeproof.errors import SOUND
-from bakeproof.host import bases, engine
-from bakeproof.host.build import BuiltImage, build
-from bakeproof.host.state import progress
-from bakeproof.text import human_size, table
+from bakeproof.core.errors import EXIT_OK
+from bakeproof.core.text import human_size, table
+from bakeproof.host.build import bases
+from bakeproof.host.build.builder import BuiltImage, build
+from bakeproof.host.docker import engine
+from bakeproof.host.tools.state import progress
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +37,7 @@ def run(args: argparse.Namespace) -> int:
         print(table([("TAG", "SIZE", "FINDINGS"), *map(_row, images)]))
     if "DOCKER_HOST" in docker.settings and "DOCKER_HOST" not in os.environ:
         progress('to use `docker` with the private engine: eval "$(bakeproof engine env)"')
-    return SOUND
+    return EXIT_OK
 
 
 def _row(image: BuiltImage) -> tuple[str, str, str]:

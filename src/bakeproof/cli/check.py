@@ -7,18 +7,23 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from bakeproof.check import baseline as baselines
 from bakeproof.check.gate import Options, run_gate, take_baseline, with_contract
-from bakeproof.check.keep import keep, write_files
-from bakeproof.check.native import write_driver_standins
-from bakeproof.check.report import Report, dump_report
-from bakeproof.check.setting import kept_baseline, make_subject, running_system, unpacked_system
-from bakeproof.errors import ERRORS_FOUND, SOUND, BakeproofError
-from bakeproof.model.contract import Contract
-from bakeproof.model.contract_reader import load_contract
-from bakeproof.model.contract_values import requirement
-from bakeproof.model.contract_writer import dump_contract
-from bakeproof.text import printable
+from bakeproof.check.image.system import (
+    make_subject,
+    running_system,
+    stored_baseline,
+    unpacked_system,
+)
+from bakeproof.check.policy import baseline as baselines
+from bakeproof.check.report.model import Report, dump_report
+from bakeproof.check.report.records import keep, write_files
+from bakeproof.check.rules.native import write_driver_standins
+from bakeproof.contract.model import Contract
+from bakeproof.contract.reader import load_contract
+from bakeproof.contract.values import requirement
+from bakeproof.contract.writer import dump_contract
+from bakeproof.core.errors import EXIT_ERRORS_FOUND, EXIT_OK, BakeproofError
+from bakeproof.core.text import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -76,10 +81,10 @@ def run(args: argparse.Namespace) -> int:
         name = "this system" if args.here else str(args.root)
         report = run_gate(settled, origin, options, name, sees_config=False)
         if args.keep:
-            baseline = kept_baseline(root) if options.baseline is None else options.baseline
+            baseline = stored_baseline(root) if options.baseline is None else options.baseline
             keep(args.keep, report, settled.contract, baseline or frozenset())
         return _show(report, args)
-    return SOUND
+    return EXIT_OK
 
 
 def _check_image(args: argparse.Namespace, options: Options, env: dict[str, str]) -> int:
@@ -89,7 +94,8 @@ def _check_image(args: argparse.Namespace, options: Options, env: dict[str, str]
     if os.path.isdir(args.image) and args.image.startswith(("/", ".")):
         raise BakeproofError(f"{args.image} is a folder, not an image", fix="give it with --root")
     try:
-        from bakeproof.host import engine, image_check
+        from bakeproof.host.check import image_check
+        from bakeproof.host.docker import engine
     except ImportError as error:
         raise BakeproofError(
             "this copy of bakeproof can't reach Docker", fix="inside an image, use --here"
@@ -100,7 +106,7 @@ def _check_image(args: argparse.Namespace, options: Options, env: dict[str, str]
     )
     if args.print_contract:
         _print_contract(contract)
-        return SOUND
+        return EXIT_OK
     return _show(report, args)
 
 
@@ -140,19 +146,19 @@ def _print_contract(contract: Contract) -> None:
 def _show(report: Report, args: argparse.Namespace) -> int:
     # Imported late: a trimmed Python may lack the XML and HTML modules.
     if args.format == "junit":
-        from bakeproof.check.reports.junit import render_junit
+        from bakeproof.check.report.junit import render_junit
 
         page = render_junit(report)
     elif args.format == "html":
-        from bakeproof.check.reports.html import render_html
+        from bakeproof.check.report.html import render_html
 
         page = render_html(report)
     elif args.format == "json":
         page = dump_report(report)
     else:
-        from bakeproof.check.reports.text import render_text
+        from bakeproof.check.report.text import render_text
 
         page = render_text(report, args.all)
     encoding = sys.stdout.encoding or "utf-8"
     sys.stdout.write(page.encode(encoding, "backslashreplace").decode(encoding))
-    return ERRORS_FOUND if report.errors else SOUND
+    return EXIT_ERRORS_FOUND if report.errors else EXIT_OK

@@ -7,19 +7,20 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from bakeproof.errors import SOUND, BakeproofError
-from bakeproof.host import bake, engine
+from bakeproof.core.errors import EXIT_OK, BakeproofError
+from bakeproof.core.image_paths import REPORT_PATH
+from bakeproof.core.text import human_size
+from bakeproof.host.build import bake
+from bakeproof.host.build.named_images import images_named
+from bakeproof.host.build.recipes import recipes_dir
 from bakeproof.host.ci import disk
 from bakeproof.host.ci.affected import affected_targets, changed_files
 from bakeproof.host.ci.matrix import build_matrix
 from bakeproof.host.ci.summary import image_summary, log_summary
-from bakeproof.host.image_files import image_files
-from bakeproof.host.kept import kept_patches, kept_report
-from bakeproof.host.named_images import images_named
+from bakeproof.host.docker import engine
+from bakeproof.host.docker.image_files import image_files
+from bakeproof.host.docker.image_records import stored_patches, stored_report
 from bakeproof.host.publish.receipt import read_released
-from bakeproof.host.recipes import recipes_dir
-from bakeproof.model.image_paths import REPORT_PATH
-from bakeproof.text import human_size
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -46,7 +47,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     args.step(args)
-    return SOUND
+    return EXIT_OK
 
 
 def _matrix(args: argparse.Namespace) -> None:
@@ -79,8 +80,8 @@ def _summary(args: argparse.Namespace) -> None:
         docker, markdown = engine.connect(), ""
         for image in images_named(docker, args.name):
             with image_files(docker, docker.require_image(image)["Id"]) as files:
-                report = kept_report(files)
-                patches = [entry.label for entry in kept_patches(files)]
+                report = stored_report(files)
+                patches = [entry.label for entry in stored_patches(files)]
             if report is None:
                 raise BakeproofError(
                     f"{image} holds no {REPORT_PATH}", fix=f"run `bakeproof check {image}`"

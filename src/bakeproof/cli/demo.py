@@ -5,13 +5,15 @@ import signal
 import textwrap
 from pathlib import Path
 
-from bakeproof.errors import SOUND, BakeproofError, FaultError
-from bakeproof.host import bases, engine, state
-from bakeproof.host.build import build
+from bakeproof.core.errors import EXIT_OK, BakeproofError, FaultError
+from bakeproof.core.text import printable
+from bakeproof.host.build import bases
+from bakeproof.host.build.builder import build
 from bakeproof.host.demo.group import describe, running
 from bakeproof.host.demo.model import MODEL, ensure_model
 from bakeproof.host.demo.prompt import PROMPT
-from bakeproof.text import printable
+from bakeproof.host.docker import engine
+from bakeproof.host.tools import state
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -42,4 +44,4 @@ def run(args: argparse.Namespace) -> int:
     if not received:
         raise FaultError("decode received no KV cache, and computed the whole prompt itself")
     print(f"Decode received the KV cache of {received} prompt tokens from prefill.")
-    return SOUND
+    return EXIT_OK

@@ -3,10 +3,10 @@
 import argparse
 import json
 
-from bakeproof.errors import SOUND
-from bakeproof.host import engine
+from bakeproof.core.errors import EXIT_OK
 from bakeproof.host.diff.compare import diff_images
 from bakeproof.host.diff.render import as_json, as_text
+from bakeproof.host.docker import engine
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -25,4 +25,4 @@ def run(args: argparse.Namespace) -> int:
     print(
         json.dumps(as_json(difference), indent=2) if args.format == "json" else as_text(difference)
     )
-    return SOUND
+    return EXIT_OK

@@ -3,11 +3,11 @@
 import argparse
 import os
 
+from bakeproof.core.errors import EXIT_ERRORS_FOUND, EXIT_OK
 from bakeproof.doctor.examine import DEFAULT_TIMEOUT, examine
 from bakeproof.doctor.launch import read_launch
 from bakeproof.doctor.report import as_json, as_text, count
 from bakeproof.doctor.result import Status
-from bakeproof.errors import ERRORS_FOUND, SOUND
 
 
 def _seconds(text: str) -> float:
@@ -40,4 +40,4 @@ def run(args: argparse.Namespace) -> int:
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
     results = examine(read_launch(command, os.environ), args.timeout)
     print(as_json(results) if args.format == "json" else as_text(results))
-    return ERRORS_FOUND if count(results, Status.ERROR) else SOUND
+    return EXIT_ERRORS_FOUND if count(results, Status.ERROR) else EXIT_OK

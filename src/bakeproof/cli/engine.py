@@ -3,8 +3,9 @@
 import argparse
 import shlex
 
-from bakeproof.errors import SOUND
-from bakeproof.host import engine, network, private_engine
+from bakeproof.core.errors import EXIT_OK
+from bakeproof.host.docker import engine, private_engine
+from bakeproof.host.tools import network
 
 _ACTIONS = {
     "up": "start the private engine",
@@ -25,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.action == "down":
         private_engine.stop()
-        return SOUND
+        return EXIT_OK
     docker = engine.private()
     if args.action == "env":
         for name, value in {**docker.settings, **network.bake_variables(docker)}.items():
@@ -34,4 +35,4 @@ def run(args: argparse.Namespace) -> int:
         docker.run("container", "prune", "--force")
         docker.run("image", "prune", "--force", *(["--all"] if args.all else []))
         print(docker.run("builder", "prune", "--force", "--all").stdout.splitlines()[-1])
-    return SOUND
+    return EXIT_OK

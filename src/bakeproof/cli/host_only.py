@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
-from bakeproof.errors import BakeproofError
+from bakeproof.core.errors import BakeproofError
 
 
 @contextlib.contextmanager

@@ -4,9 +4,9 @@ import argparse
 import shlex
 from pathlib import Path
 
-from bakeproof.errors import SOUND
-from bakeproof.host.init import recipe_files, write_recipes
-from bakeproof.text import printable
+from bakeproof.core.errors import EXIT_OK
+from bakeproof.core.text import printable
+from bakeproof.host.build.init import recipe_files, write_recipes
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,4 +23,4 @@ def run(args: argparse.Namespace) -> int:
         print(f"next: cd {folder}, then `bakeproof build cuda` or `docker buildx bake cuda`")
     else:
         print(f"{folder} already holds these recipes")
-    return SOUND
+    return EXIT_OK

@@ -3,11 +3,12 @@
 import argparse
 from pathlib import Path
 
-from bakeproof.errors import ERRORS_FOUND, SOUND, BakeproofError
-from bakeproof.host import bake, bases, engine, lock
-from bakeproof.host.docker import Docker
-from bakeproof.host.recipes import BAKE_FILE
-from bakeproof.host.state import progress
+from bakeproof.core.errors import EXIT_ERRORS_FOUND, EXIT_OK, BakeproofError
+from bakeproof.host.build import bake, bases, lock
+from bakeproof.host.build.recipes import BAKE_FILE
+from bakeproof.host.docker import engine
+from bakeproof.host.docker.client import Docker
+from bakeproof.host.tools.state import progress
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -38,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
     docker = engine.client()
     images = bake.read_targets(docker).values()
     arguments = {t.name: t.args for image in images for t in (image, *image.parents)}
-    status = SOUND
+    status = EXIT_OK
     for source in sources:
         if args.names and source.name not in args.names:
             continue
@@ -47,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
             print(f"current  {source.lock}")
         elif args.check:
             print(f"stale    {source.lock}: run `bakeproof lock {source.name}`")
-            status = ERRORS_FOUND
+            status = EXIT_ERRORS_FOUND
         else:
             progress(f"resolving {source.file}")
             lock.update(source, variables, args.upgrade)

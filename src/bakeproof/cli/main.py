@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from bakeproof import __version__
 from bakeproof.cli.host_only import host_only
-from bakeproof.errors import exit_status_of
+from bakeproof.core.errors import exit_status_of
 
 # Each name is a module of this package with `configure(parser)` and `run(args) -> int`. Only the
 # chosen one is imported, so an image never needs what the host's commands depend on.

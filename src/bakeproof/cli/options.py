@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
-from bakeproof.errors import BakeproofError
-from bakeproof.model.python_env import PythonEnv
-from bakeproof.model.rootfs import Root
-from bakeproof.model.unpacked import likely_path, open_root
+from bakeproof.core.errors import BakeproofError
+from bakeproof.core.rootfs import Root
+from bakeproof.core.unpacked import likely_path, open_root
+from bakeproof.pyenv.environment import PythonEnv
 
 
 def chosen_system(directory: Path | None, executable: str | None) -> tuple[Root, PythonEnv | None]:

@@ -7,15 +7,15 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from bakeproof.errors import SOUND, BakeproofError
-from bakeproof.host import engine
-from bakeproof.host.docker import Docker
+from bakeproof.contract.reader import load_contract
+from bakeproof.core.errors import EXIT_OK, BakeproofError
+from bakeproof.core.text import printable
+from bakeproof.host.docker import engine
+from bakeproof.host.docker.client import Docker
 from bakeproof.host.publish.candidate import find_candidates
 from bakeproof.host.publish.login import Login
 from bakeproof.host.publish.publisher import Publisher
 from bakeproof.host.publish.receipt import Receipt, read_staged
-from bakeproof.model.contract_reader import load_contract
-from bakeproof.text import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -77,7 +77,7 @@ def run(args: argparse.Namespace) -> int:
         print(json.dumps(receipt.to_json(), indent=2))
     else:
         print("\n".join(map(printable, _describe(receipt))))
-    return SOUND
+    return EXIT_OK
 
 
 def _login(args: argparse.Namespace) -> Login | None:

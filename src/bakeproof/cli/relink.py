@@ -6,11 +6,11 @@ import sys
 from pathlib import Path
 
 from bakeproof.cli.options import chosen_system
-from bakeproof.errors import SOUND, BakeproofError
-from bakeproof.model.contract_reader import load_contract
+from bakeproof.contract.reader import load_contract
+from bakeproof.core.errors import EXIT_OK, BakeproofError
+from bakeproof.core.text import printable
 from bakeproof.relink.apply import apply_repairs
 from bakeproof.relink.plan import Plan
-from bakeproof.text import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -59,4 +59,4 @@ def run(args: argparse.Namespace) -> int:
     done = "to relink" if args.dry_run else "relinked"
     sound = plan.files_matched - len(repairs)
     print(f"{len(repairs)} {done}, {sound} already right", file=sys.stderr)
-    return SOUND
+    return EXIT_OK

@@ -8,9 +8,9 @@ import sys
 from pathlib import Path
 
 from bakeproof import smoke
-from bakeproof.errors import COULD_NOT_RUN, ERRORS_FOUND, SOUND, BakeproofError
-from bakeproof.host import engine
-from bakeproof.host.named_images import images_named
+from bakeproof.core.errors import EXIT_COULD_NOT_RUN, EXIT_ERRORS_FOUND, EXIT_OK, BakeproofError
+from bakeproof.host.build.named_images import images_named
+from bakeproof.host.docker import engine
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -42,4 +42,4 @@ def run(args: argparse.Namespace) -> int:
     command += [f"--junitxml={args.junit.absolute()}"] if args.junit else []
     env = {**docker.env, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": ""}
     status = subprocess.run(command, env=env, cwd=folder).returncode
-    return status if status in (SOUND, ERRORS_FOUND) else COULD_NOT_RUN
+    return status if status in (EXIT_OK, EXIT_ERRORS_FOUND) else EXIT_COULD_NOT_RUN

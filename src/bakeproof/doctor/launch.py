@@ -10,9 +10,9 @@ from enum import Enum
 from string import Template
 from typing import Any
 
+from bakeproof.core.errors import BakeproofError
 from bakeproof.doctor.result import Result, Topic
 from bakeproof.doctor.settings_file import Unusable, parse_json, read_yaml
-from bakeproof.errors import BakeproofError
 
 
 class Program(Enum):

@@ -5,12 +5,12 @@ import json
 import os
 import re
 
+from bakeproof.core.text import nearest
 from bakeproof.doctor.address import split_scheme
 from bakeproof.doctor.launch import Launch
 from bakeproof.doctor.result import Result, Topic
 from bakeproof.doctor.settings_file import Unusable, read_json
 from bakeproof.doctor.storage import hub_cache
-from bakeproof.text import nearest
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?(:\w+)?")
 _WEIGHTS = (".safetensors", ".bin", ".pt", ".gguf", ".tensors")

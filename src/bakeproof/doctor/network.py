@@ -8,10 +8,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from bakeproof.core.text import nearest
 from bakeproof.doctor.address import Address, Malformed, is_ip, parse_address
 from bakeproof.doctor.deadline import Background, Deadline
 from bakeproof.doctor.result import Result, Topic
-from bakeproof.text import nearest
 
 Resolver = Callable[[str, int], list[tuple[Any, ...]]]
 

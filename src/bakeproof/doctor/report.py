@@ -3,8 +3,8 @@
 import json
 from dataclasses import asdict
 
+from bakeproof.core.text import printable
 from bakeproof.doctor.result import Result, Status
-from bakeproof.text import printable
 
 
 def count(results: list[Result], status: Status) -> int:

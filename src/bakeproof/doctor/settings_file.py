@@ -65,8 +65,8 @@ def _servers_yaml() -> ModuleType | None:
     """In an image, bakeproof runs with no site-packages on its path."""
     if importlib.util.find_spec("yaml"):
         return importlib.import_module("yaml")
-    from bakeproof.model.python_env import PythonEnv
-    from bakeproof.model.rootfs import Root
+    from bakeproof.core.rootfs import Root
+    from bakeproof.pyenv.environment import PythonEnv
 
     python = PythonEnv.discover(Root(Path("/")), os.environ)
     file = python.find_module("yaml") if python else None

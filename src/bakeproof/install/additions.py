@@ -11,11 +11,11 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from bakeproof.errors import FaultError
+from bakeproof.core.errors import FaultError
 from bakeproof.install.lockfile import Pin, needed_by, parse_lock
-from bakeproof.model.distribution import Distribution
-from bakeproof.model.python_env import PythonEnv
-from bakeproof.model.requirements import applies
+from bakeproof.pyenv.distribution import Distribution
+from bakeproof.pyenv.environment import PythonEnv
+from bakeproof.pyenv.requirements import applies
 
 
 def missing(python: PythonEnv, wanted: Sequence[Requirement]) -> list[Requirement]:

@@ -14,7 +14,7 @@ from pathlib import Path
 import tomli
 from packaging.utils import canonicalize_name
 
-from bakeproof.errors import BakeproofError, exit_status_of
+from bakeproof.core.errors import BakeproofError, exit_status_of
 from bakeproof.install.lockfile import Pin, needed_by, parse_lock, requirement_lines
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from bakeproof.errors import BakeproofError
+from bakeproof.core.errors import BakeproofError
 
 
 @dataclass(frozen=True)

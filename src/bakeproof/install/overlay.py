@@ -8,12 +8,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bakeproof.errors import FaultError, exit_status_of
+from bakeproof.contract.reader import load_contract
+from bakeproof.core.errors import FaultError, exit_status_of
+from bakeproof.core.rootfs import Root
 from bakeproof.install import additions, wheels
 from bakeproof.install.lockfile import parse_lock, read_requirements
-from bakeproof.model.contract_reader import load_contract
-from bakeproof.model.python_env import PythonEnv
-from bakeproof.model.rootfs import Root
+from bakeproof.pyenv.environment import PythonEnv
 from bakeproof.relink.apply import apply_repairs
 from bakeproof.relink.plan import Plan
 

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from bakeproof.errors import exit_status_of
+from bakeproof.contract.model import Contract
+from bakeproof.contract.reader import load_contract
+from bakeproof.contract.writer import dump_contract
+from bakeproof.core.errors import exit_status_of
 from bakeproof.install.lockfile import parse_lock, read_requirements
-from bakeproof.model.contract import Contract
-from bakeproof.model.contract_reader import load_contract
-from bakeproof.model.contract_writer import dump_contract
 
 _ROUTER = "vllm-router"
 

@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 
-from bakeproof.model.record import parse_record, update_record
+from bakeproof.pyenv.record import parse_record, update_record
 
 _WORTH_STRIPPING = 1 << 20
 _WORTH_LINKING = 1 << 16

@@ -12,9 +12,9 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from bakeproof.errors import BakeproofError, exit_status_of
+from bakeproof.core.errors import BakeproofError, exit_status_of
 from bakeproof.install import slim
-from bakeproof.model.record import parse_record, update_record
+from bakeproof.pyenv.record import parse_record, update_record
 
 # 1980, the earliest time that zip can store. Bytecode holds its source's time.
 _FIXED_TIME = 315532800

@@ -8,13 +8,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bakeproof.errors import BakeproofError, FaultError
-from bakeproof.model.contract import Contract
-from bakeproof.model.distribution import Distribution
-from bakeproof.model.image_paths import LEDGER_PATH
-from bakeproof.model.patch_ledger import parse_ledger
-from bakeproof.model.python_env import PythonEnv
-from bakeproof.model.record import updated_record
+from bakeproof.contract.model import Contract
+from bakeproof.core.errors import BakeproofError, FaultError
+from bakeproof.core.image_paths import LEDGER_PATH
+from bakeproof.core.text import nearest
 from bakeproof.patch.bytecode import Bytecode, plan_bytecode
 from bakeproof.patch.folders import patch_folders
 from bakeproof.patch.history import (
@@ -25,11 +22,14 @@ from bakeproof.patch.history import (
     read_history,
 )
 from bakeproof.patch.hunks import encode
+from bakeproof.patch.ledger import parse_ledger
 from bakeproof.patch.package import Package, real_path
 from bakeproof.patch.plan import Plan, plan_series
 from bakeproof.patch.series import Fix, load_series
 from bakeproof.patch.transaction import Transaction, transaction
-from bakeproof.text import nearest
+from bakeproof.pyenv.distribution import Distribution
+from bakeproof.pyenv.environment import PythonEnv
+from bakeproof.pyenv.record import updated_record
 
 
 @dataclass

@@ -8,7 +8,7 @@ import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bakeproof.errors import BakeproofError, FaultError
+from bakeproof.core.errors import BakeproofError, FaultError
 from bakeproof.patch.hunks import encode
 from bakeproof.patch.package import Package
 

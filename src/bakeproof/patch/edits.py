@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from bakeproof.errors import FaultError
+from bakeproof.core.errors import FaultError
 from bakeproof.patch.diff import FileDiff
 from bakeproof.patch.history import Edit, Step
 from bakeproof.patch.hunks import Conflict, apply_hunks, make_hunks

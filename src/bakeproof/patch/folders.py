@@ -5,10 +5,10 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from bakeproof.errors import BakeproofError
-from bakeproof.model.contract_reader import load_contract
+from bakeproof.contract.reader import load_contract
+from bakeproof.core.errors import BakeproofError
+from bakeproof.core.text import nearest
 from bakeproof.patch.series import looks_like_patch
-from bakeproof.text import nearest
 
 
 def patch_folders(patches_dir: Path) -> dict[str, Path]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from packaging.specifiers import InvalidSpecifier, Specifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from bakeproof.errors import BakeproofError
+from bakeproof.core.errors import BakeproofError
 
 PLACEHOLDER = "FILL IN"
 _FIELD = re.compile(r"([A-Za-z][\w-]*(?: [A-Za-z]+)?) ?:(.*)")

@@ -9,13 +9,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from bakeproof.errors import BakeproofError
-from bakeproof.model.distribution import Distribution
-from bakeproof.model.patch_ledger import APPLIED, PRESENT, Entry, Ledger
-from bakeproof.model.python_env import PythonEnv
-from bakeproof.model.rootfs import Root
+from bakeproof.core.errors import BakeproofError
+from bakeproof.core.rootfs import Root
 from bakeproof.patch.hunks import Hunk
+from bakeproof.patch.ledger import APPLIED, PRESENT, Entry, Ledger
 from bakeproof.patch.series import stem_of
+from bakeproof.pyenv.distribution import Distribution
+from bakeproof.pyenv.environment import PythonEnv
 
 HISTORY_FILE = "bakeproof-patches.json"
 

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
-from bakeproof.errors import BakeproofError
-from bakeproof.model.patch_ledger import APPLIED
+from bakeproof.core.errors import BakeproofError
 from bakeproof.patch.header import PLACEHOLDER
 from bakeproof.patch.history import Edit, Step
 from bakeproof.patch.hunks import Conflict, apply_hunks, decode, encode, make_hunks
+from bakeproof.patch.ledger import APPLIED
 from bakeproof.patch.package import File, Package
 from bakeproof.patch.placement import is_compiled_source
 from bakeproof.patch.plan import plan_series

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from bakeproof.model.distribution import Distribution
-from bakeproof.model.python_env import PythonEnv
-from bakeproof.model.rootfs import Root
+from bakeproof.core.rootfs import Root
 from bakeproof.patch.hunks import Conflict, decode, encode
+from bakeproof.pyenv.distribution import Distribution
+from bakeproof.pyenv.environment import PythonEnv
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import posixpath
 import re
 from dataclasses import replace
 
-from bakeproof.errors import BakeproofError
+from bakeproof.core.errors import BakeproofError
 from bakeproof.patch.diff import FileDiff
 from bakeproof.patch.package import Package
 from bakeproof.patch.series import Patch

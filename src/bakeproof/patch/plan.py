@@ -8,11 +8,11 @@ and only the files that end up different are written.
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from bakeproof.errors import BakeproofError, FaultError
-from bakeproof.model.patch_ledger import APPLIED, FIXED, PRESENT, UNCOVERED
+from bakeproof.core.errors import BakeproofError, FaultError
 from bakeproof.patch import edits
 from bakeproof.patch.history import Step, read_history
 from bakeproof.patch.hunks import Conflict
+from bakeproof.patch.ledger import APPLIED, FIXED, PRESENT, UNCOVERED
 from bakeproof.patch.package import Package
 from bakeproof.patch.placement import place
 from bakeproof.patch.series import Fix, Patch

@@ -7,10 +7,9 @@ import sys
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from bakeproof.errors import BakeproofError
-from bakeproof.model.contract import expanded
-from bakeproof.model.python_env import PythonEnv
-from bakeproof.model.rootfs import Root
+from bakeproof.contract.model import expanded
+from bakeproof.core.errors import BakeproofError
+from bakeproof.core.rootfs import Root
 from bakeproof.patch import edits
 from bakeproof.patch.apply import write_package
 from bakeproof.patch.bytecode import plan_bytecode
@@ -18,6 +17,7 @@ from bakeproof.patch.history import read_history
 from bakeproof.patch.package import File, Package
 from bakeproof.patch.proof import BROKEN, Run, run_proof
 from bakeproof.patch.transaction import transaction
+from bakeproof.pyenv.environment import PythonEnv
 
 # Where the host puts everything that a job needs.
 FOLDER = "/.bakeproof-proof"

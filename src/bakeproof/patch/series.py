@@ -8,11 +8,11 @@ from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
-from bakeproof.errors import BakeproofError
-from bakeproof.model.patch_ledger import APPLIED, FIXED, UNCOVERED
+from bakeproof.core.errors import BakeproofError
 from bakeproof.patch.diff import FileDiff, parse_diff, patch_text
 from bakeproof.patch.header import Header, parse_header, shared_version
 from bakeproof.patch.hunks import encode
+from bakeproof.patch.ledger import APPLIED, FIXED, UNCOVERED
 
 # The stem is what the patches of several version lines share: 003_slug, of 003_slug.0.23.patch.
 PATCH_NAME = re.compile(r"(?P<stem>(?P<number>\d{3,})[_-].+?)(\.\d+(\.\d+)*)?\.patch")

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from bakeproof.errors import BakeproofError
-from bakeproof.model.elf import DamagedElf, read_elf
-from bakeproof.model.python_env import PythonEnv
-from bakeproof.model.record import updated_record
-from bakeproof.model.rootfs import Root
+from bakeproof.core.errors import BakeproofError
+from bakeproof.core.rootfs import Root
+from bakeproof.elf.dynamic import DamagedElf, read_elf
+from bakeproof.pyenv.environment import PythonEnv
+from bakeproof.pyenv.record import updated_record
 from bakeproof.relink.patchelf import Patchelf
 from bakeproof.relink.plan import Repair
 from bakeproof.relink.replacement import Replacement

@@ -4,7 +4,7 @@ import fnmatch
 import posixpath
 from collections.abc import Iterable, Iterator, Sequence
 
-from bakeproof.model.rootfs import Root
+from bakeproof.core.rootfs import Root
 
 
 def matching_files(root: Root, pattern: str, import_folders: Iterable[str]) -> list[str]:

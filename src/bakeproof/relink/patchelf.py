@@ -7,7 +7,7 @@ import sysconfig
 from dataclasses import dataclass
 from pathlib import Path
 
-from bakeproof.errors import BakeproofError
+from bakeproof.core.errors import BakeproofError
 from bakeproof.relink.run_path import RunPath
 
 

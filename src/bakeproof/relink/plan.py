@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from bakeproof.errors import BakeproofError, FaultError
-from bakeproof.model.contract import Relink
-from bakeproof.model.elf import DamagedElf, read_elf
-from bakeproof.model.python_env import PythonEnv
-from bakeproof.model.rootfs import Root
+from bakeproof.contract.model import Relink
+from bakeproof.core.errors import BakeproofError, FaultError
+from bakeproof.core.rootfs import Root
+from bakeproof.elf.dynamic import DamagedElf, read_elf
+from bakeproof.pyenv.environment import PythonEnv
 from bakeproof.relink.matching import matching_files
 from bakeproof.relink.run_path import RunPath, require_sound_folder
 

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 from types import TracebackType
 
-from bakeproof.errors import BakeproofError
+from bakeproof.core.errors import BakeproofError
 
 
 class Replacement:

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from bakeproof.errors import BakeproofError
-from bakeproof.model.elf import ANCHORED, Elf
+from bakeproof.core.errors import BakeproofError
+from bakeproof.elf.dynamic import ANCHORED, Elf
 
 
 @dataclass(frozen=True)

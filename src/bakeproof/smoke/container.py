@@ -11,11 +11,11 @@ import pytest
 import testinfra
 import tomli
 
-from bakeproof.host.docker import Docker
-from bakeproof.host.own_source import source_archive
-from bakeproof.host.scratch_container import copy_into, scratch_container
-from bakeproof.model.contract import expanded
-from bakeproof.model.image_paths import CONTRACT_PATH
+from bakeproof.contract.model import expanded
+from bakeproof.core.image_paths import CONTRACT_PATH
+from bakeproof.host.docker.client import Docker
+from bakeproof.host.docker.own_source import source_archive
+from bakeproof.host.docker.scratch_container import copy_into, scratch_container
 
 SCRATCH = "/run/bakeproof-smoke"
 # As OpenShift runs a pod: a UID with no passwd entry, in group 0.

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from bakeproof.model.image_paths import REPORT_PATH
+from bakeproof.core.image_paths import REPORT_PATH
 from bakeproof.smoke.container import Container
 
 DRIVERS = ("libcuda.so.1", "libnvidia-ml.so.1", "libascend_hal.so")

@@ -10,14 +10,14 @@ from pathlib import Path
 
 import pytest
 
-from bakeproof.check.folding import fold
-from bakeproof.check.jit import check_jit
+from bakeproof.check.image.system import own_account
+from bakeproof.check.policy.merging import fold
 from bakeproof.check.probes.local import LocalRunner
 from bakeproof.check.probes.plan import plan_probes
 from bakeproof.check.probes.process import Supervisor
 from bakeproof.check.probes.session import run_probes
-from bakeproof.check.setting import own_account
-from bakeproof.standins import write_library
+from bakeproof.check.rules.jit import check_jit
+from bakeproof.elf.writer import write_library
 from support.dists import Venv
 from support.gate import subject, write_program
 

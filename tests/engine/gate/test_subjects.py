@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from bakeproof.host.image_check import check_config
-from bakeproof.standins import write_library
+from bakeproof.elf.writer import write_library
+from bakeproof.host.check.image_check import check_config
 from support.cli import bakeproof
 from support.dists import fake_python, install
 from support.gate import check, package, tar_of, write_program

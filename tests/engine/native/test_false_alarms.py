@@ -2,8 +2,8 @@
 
 import pytest
 
-from bakeproof.check.native import default_host_libraries, write_driver_standins
-from bakeproof.standins import Symbol
+from bakeproof.check.rules.native import default_host_libraries, write_driver_standins
+from bakeproof.elf.writer import Symbol
 from support.native import (
     EXTENSION_SUFFIX,
     OTHER_MACHINE,

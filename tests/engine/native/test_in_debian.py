@@ -10,16 +10,16 @@ import pytest
 import tomli
 
 import bakeproof
-from bakeproof.standins import Symbol, write_library
+from bakeproof.elf.writer import Symbol, write_library
 from support.images import run_in
 
 # Runs the set-up, opens the library for real, and then checks the system that it runs in.
 SCRIPT = """
 import json, os, subprocess, sys
-from bakeproof.check.native import check_native
-from bakeproof.check.subject import Subject
-from bakeproof.model.contract import Contract
-from bakeproof.model.rootfs import Root
+from bakeproof.check.rules.native import check_native
+from bakeproof.check.image.subject import Subject
+from bakeproof.contract.model import Contract
+from bakeproof.core.rootfs import Root
 
 subprocess.run(["sh", "-ec", sys.argv[1]], check=True)
 opener = "import ctypes; exit(ctypes.CDLL('/opt/libtop.so').status())"

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from bakeproof.check.native.entries import Need
-from bakeproof.check.native.load_findings import LoadFindings
-from bakeproof.check.native.survey import Survey
-from bakeproof.standins import write_library
+from bakeproof.check.rules.native.entries import Need
+from bakeproof.check.rules.native.load_findings import LoadFindings
+from bakeproof.check.rules.native.survey import Survey
+from bakeproof.elf.writer import write_library
 from support.native import OTHER_MACHINE, World, errors, gcc, needs_gcc
 
 pytestmark = needs_gcc

@@ -8,7 +8,7 @@ import os
 
 import pytest
 
-from bakeproof.standins import Symbol
+from bakeproof.elf.writer import Symbol
 from support.native import (
     EXTENSION_SUFFIX,
     OTHER_MACHINE,

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from bakeproof.model.record import file_digest
+from bakeproof.pyenv.record import file_digest
 from support.cli import bakeproof
 from support.patches import FILES, FIXED_CORE
 

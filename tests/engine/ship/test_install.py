@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from bakeproof.host import network
-from bakeproof.host.init import recipe_files
+from bakeproof.host.build.init import recipe_files
+from bakeproof.host.tools import network
 from support.images import run_in
 from support.ship_install import build_wheel, committed_copy, install_bakeproof, run
 from support.tiny_stack import tag_of

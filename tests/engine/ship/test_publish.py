@@ -9,8 +9,8 @@ import time
 
 import pytest
 
-from bakeproof.errors import BakeproofError
-from bakeproof.host.docker import Docker
+from bakeproof.core.errors import BakeproofError
+from bakeproof.host.docker.client import Docker
 from bakeproof.host.publish.candidate import find_candidates
 from bakeproof.host.publish.publisher import Publisher
 from bakeproof.host.publish.receipt import read_staged

@@ -1,7 +1,7 @@
 import pytest
 
+from bakeproof.core.errors import BakeproofError
 from bakeproof.doctor.launch import Program, read_launch
-from bakeproof.errors import BakeproofError
 
 
 @pytest.mark.parametrize(

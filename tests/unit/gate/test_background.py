@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from bakeproof.check.background import Background
-from bakeproof.errors import BakeproofError
+from bakeproof.core.errors import BakeproofError
 
 
 def test_a_result_comes_back():

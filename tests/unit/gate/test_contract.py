@@ -2,10 +2,10 @@ import datetime
 
 import pytest
 
-from bakeproof.errors import BakeproofError
-from bakeproof.model.contract import Contract, Relink, Waiver, split_command
-from bakeproof.model.contract_reader import MAX_BYTES, MAX_EXTENDS, load_contract, parse_contract
-from bakeproof.model.contract_writer import dump_contract
+from bakeproof.contract.model import Contract, Relink, Waiver, split_command
+from bakeproof.contract.reader import MAX_BYTES, MAX_EXTENDS, load_contract, parse_contract
+from bakeproof.contract.writer import dump_contract
+from bakeproof.core.errors import BakeproofError
 from support.gate import contract
 
 FULL = """\

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from bakeproof.check.launch import check_entrypoint
-from bakeproof.model.findings import Severity
+from bakeproof.check.finding import Severity
+from bakeproof.check.rules.launch import check_entrypoint
 from support.gate import subject, write_program
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the kernel is the judge")

@@ -1,7 +1,7 @@
-from bakeproof.check.inference import infer_contract
-from bakeproof.check.leftovers import check_leftovers
-from bakeproof.check.required import check_modules
-from bakeproof.model.findings import Severity
+from bakeproof.check.finding import Severity
+from bakeproof.check.image.inference import infer_contract
+from bakeproof.check.rules.leftovers import check_leftovers
+from bakeproof.check.rules.required import check_modules
 from support.dists import fake_python, install
 from support.gate import subject
 

@@ -4,11 +4,11 @@ import datetime
 
 import pytest
 
-from bakeproof.check import baseline, waivers
-from bakeproof.check.folding import Failure, fold
-from bakeproof.errors import BakeproofError
-from bakeproof.model.contract import Waiver
-from bakeproof.model.findings import Severity
+from bakeproof.check.finding import Severity
+from bakeproof.check.policy import baseline, waivers
+from bakeproof.check.policy.merging import Failure, fold
+from bakeproof.contract.model import Waiver
+from bakeproof.core.errors import BakeproofError
 from support.dists import fake_python, install
 from support.gate import finding, subject
 

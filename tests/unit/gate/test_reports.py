@@ -2,11 +2,11 @@ import json
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
-from bakeproof.check.report import Report, dump_report, parse_report
-from bakeproof.check.reports.html import render_html
-from bakeproof.check.reports.junit import render_junit
-from bakeproof.check.reports.text import render_text
-from bakeproof.model.findings import Finding, Severity
+from bakeproof.check.finding import Finding, Severity
+from bakeproof.check.report.html import render_html
+from bakeproof.check.report.junit import render_junit
+from bakeproof.check.report.model import Report, dump_report, parse_report
+from bakeproof.check.report.text import render_text
 from support.gate import finding
 
 HOSTILE = "\"'><script>x</script>]]>&\x1b[2J\x00\udcff\u202e\nOK  forged"

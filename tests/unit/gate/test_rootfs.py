@@ -5,9 +5,9 @@ import tarfile
 
 import pytest
 
-from bakeproof.errors import BakeproofError
-from bakeproof.host.image_unpack import MAX_DEPTH, unpack
-from bakeproof.model.rootfs import Root
+from bakeproof.core.errors import BakeproofError
+from bakeproof.core.rootfs import Root
+from bakeproof.host.docker.image_unpack import MAX_DEPTH, unpack
 
 
 @pytest.fixture

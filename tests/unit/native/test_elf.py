@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from bakeproof.errors import BakeproofError
-from bakeproof.model.elf import DamagedElf, read_elf
-from bakeproof.standins import Symbol, write_library
+from bakeproof.core.errors import BakeproofError
+from bakeproof.elf.dynamic import DamagedElf, read_elf
+from bakeproof.elf.writer import Symbol, write_library
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs ELF files and their loader")
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from bakeproof.check.native import check_native, write_driver_standins
-from bakeproof.check.native.ld_cache import DamagedCache, parse_cache
-from bakeproof.model.elf import DamagedElf, read_elf
-from bakeproof.standins import Symbol, write_library
+from bakeproof.check.rules.native import check_native, write_driver_standins
+from bakeproof.check.rules.native.ld_cache import DamagedCache, parse_cache
+from bakeproof.elf.dynamic import DamagedElf, read_elf
+from bakeproof.elf.writer import Symbol, write_library
 from support.native import subject_of
 
 ROUNDS = int(os.environ.get("BAKEPROOF_FUZZ_ROUNDS", 1))

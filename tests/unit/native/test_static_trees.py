@@ -4,10 +4,10 @@ import os
 
 import pytest
 
-from bakeproof.check.native import check_native, write_driver_standins
-from bakeproof.model.contract import Relink, Waiver
-from bakeproof.model.elf import read_elf
-from bakeproof.standins import write_library
+from bakeproof.check.rules.native import check_native, write_driver_standins
+from bakeproof.contract.model import Relink, Waiver
+from bakeproof.elf.dynamic import read_elf
+from bakeproof.elf.writer import write_library
 from support.dists import fake_python, install, write_files
 from support.native import errors, subject_of
 

@@ -5,10 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from bakeproof.model.contract import Contract
-from bakeproof.model.python_env import PythonEnv
-from bakeproof.model.rootfs import Root
-from bakeproof.patch.audit import audit_patches
+from bakeproof.check.rules.patches import audit_patches
+from bakeproof.contract.model import Contract
+from bakeproof.core.rootfs import Root
+from bakeproof.pyenv.environment import PythonEnv
 from support.dists import fake_python, install
 from support.patches import FILES, FIXED_CORE, change, run_patch
 

@@ -7,8 +7,8 @@ from py_compile import PycInvalidationMode
 
 import pytest
 
-from bakeproof.model.patch_ledger import parse_ledger
-from bakeproof.model.record import file_digest, parse_record
+from bakeproof.patch.ledger import parse_ledger
+from bakeproof.pyenv.record import file_digest, parse_record
 from support.dists import fake_python, install, install_editable
 from support.patches import CORE, FILES, FIXED_CORE, Project, change, run_patch, snapshot
 

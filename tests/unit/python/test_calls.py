@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from bakeproof.check.calls.modules import SMALL_PACKAGE
-from bakeproof.check.calls.source import Definition, Source
+from bakeproof.check.rules.calls.modules import SMALL_PACKAGE
+from bakeproof.check.rules.calls.source import Definition, Source
 from support.dists import fake_python, install, write_files
 from support.python_checks import findings_in, sole_error, sole_warning
 

@@ -5,8 +5,8 @@ import zipfile
 
 import pytest
 
-from bakeproof.model.python_env import PythonEnv
-from bakeproof.model.rootfs import Root
+from bakeproof.core.rootfs import Root
+from bakeproof.pyenv.environment import PythonEnv
 from support.dists import Venv, fake_python, install, install_editable, write_files
 from support.python_checks import findings, findings_in
 

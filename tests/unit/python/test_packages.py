@@ -2,7 +2,7 @@
 
 import pytest
 
-from bakeproof.model.record import update_record
+from bakeproof.pyenv.record import update_record
 from support.dists import fake_python, install, write_files
 from support.python_checks import findings_in, sole_error, sole_warning
 

@@ -7,8 +7,8 @@ import random
 
 import pytest
 
-from bakeproof.model.distribution import parse_headers
-from bakeproof.model.record import file_digest, normal_digest, parse_record, update_record
+from bakeproof.pyenv.distribution import parse_headers
+from bakeproof.pyenv.record import file_digest, normal_digest, parse_record, update_record
 from support.dists import fake_python, install
 from support.python_checks import findings_in
 

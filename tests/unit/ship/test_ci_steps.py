@@ -4,13 +4,13 @@ from dataclasses import replace
 import pytest
 from markdown_it import MarkdownIt
 
-from bakeproof.errors import BakeproofError
-from bakeproof.host.bake import Target
+from bakeproof.check.finding import Finding, Severity
+from bakeproof.core.errors import BakeproofError
+from bakeproof.host.build.bake import Target
 from bakeproof.host.ci.affected import affected_targets, changed_files
 from bakeproof.host.ci.disk import free_disk
 from bakeproof.host.ci.matrix import build_matrix
 from bakeproof.host.ci.summary import image_summary, log_summary
-from bakeproof.model.findings import Finding, Severity
 from support.dists import write_files
 
 HOSTED = {"GITHUB_ACTIONS": "true", "RUNNER_ENVIRONMENT": "github-hosted"}

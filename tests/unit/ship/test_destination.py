@@ -1,6 +1,6 @@
 import pytest
 
-from bakeproof.errors import BakeproofError
+from bakeproof.core.errors import BakeproofError
 from bakeproof.host.publish.destination import destination_of
 
 

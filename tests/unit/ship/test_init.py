@@ -6,8 +6,8 @@ import pytest
 import tomli
 
 from bakeproof.cli.main import main
-from bakeproof.errors import BakeproofError
-from bakeproof.host import init
+from bakeproof.core.errors import BakeproofError
+from bakeproof.host.build import init
 from support.cli import REPOSITORY
 
 

@@ -10,8 +10,8 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from bakeproof.errors import BakeproofError
-from bakeproof.host.docker import Docker
+from bakeproof.core.errors import BakeproofError
+from bakeproof.host.docker.client import Docker
 from bakeproof.host.publish.destination import parse_destination
 from bakeproof.host.publish.login import TOKEN_USER, Login, logged_in, stored_login
 from bakeproof.host.publish.repository import Repository, digest_of

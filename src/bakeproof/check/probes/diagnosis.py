@@ -4,10 +4,10 @@ import re
 import signal
 from itertools import pairwise
 
-from bakeproof.check.folding import Failure
+from bakeproof.check.finding import Finding, Severity
+from bakeproof.check.policy.merging import Failure
 from bakeproof.check.probes.importer import MARK
 from bakeproof.check.probes.probe import Outcome, Probe
-from bakeproof.model.findings import Finding, Severity
 
 _CHECKS = {"import": "import", "command": "command", "jit": "toolkit"}
 # By Linux's numbers. A shell or a container reports these as 128 + the number.

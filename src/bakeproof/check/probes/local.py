@@ -9,11 +9,11 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from bakeproof.check.accounts import Account, arbitrary_account
+from bakeproof.check.image.accounts import Account, arbitrary_account
+from bakeproof.check.image.subject import Subject
 from bakeproof.check.probes.probe import STANDINS_FOLDER, Outcome, Probe
 from bakeproof.check.probes.process import Supervisor
 from bakeproof.check.probes.scratch import make_folder, redirect
-from bakeproof.check.subject import Subject
 
 _SANDBOX = (sys.executable, "-I", "-S", "-B", str(Path(__file__).with_name("sandbox.py")))
 _SETUP_SECONDS = 60

@@ -3,12 +3,12 @@
 from collections.abc import Container
 from pathlib import Path
 
-from bakeproof.check.jit import TOOLCHAINS
-from bakeproof.check.launch import entry_module
+from bakeproof.check.image.subject import Subject
 from bakeproof.check.probes.probe import Probe
-from bakeproof.check.required import is_in_workdir
-from bakeproof.check.subject import Subject
-from bakeproof.model.contract import split_command
+from bakeproof.check.rules.jit import TOOLCHAINS
+from bakeproof.check.rules.launch import entry_module
+from bakeproof.check.rules.required import is_in_workdir
+from bakeproof.contract.model import split_command
 
 
 def plan_probes(subject: Subject, hopeless: Container[str]) -> list[Probe]:

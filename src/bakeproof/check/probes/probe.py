@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
-from bakeproof.check.accounts import Account
+from bakeproof.check.image.accounts import Account
 
 # Where the driver stand-ins appear inside a container or a chroot.
 STANDINS_FOLDER = "/.bakeproof-standins"

@@ -6,8 +6,8 @@ from collections import deque
 from collections.abc import Mapping
 from pathlib import Path
 
-from bakeproof.check.accounts import RUN, WRITE, Access, Account
-from bakeproof.model.rootfs import Root
+from bakeproof.check.image.accounts import RUN, WRITE, Access, Account
+from bakeproof.core.rootfs import Root
 
 # Variables that name a folder for caches or temporary files.
 _FOLDER_VARIABLES = (

@@ -9,16 +9,16 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from bakeproof.check.accounts import Account, arbitrary_account
-from bakeproof.check.folding import Failure
-from bakeproof.check.native import write_driver_standins
-from bakeproof.check.native.survey import Survey
+from bakeproof.check.image.accounts import Account, arbitrary_account
+from bakeproof.check.image.subject import Subject
+from bakeproof.check.policy.merging import Failure
 from bakeproof.check.probes.diagnosis import diagnose
 from bakeproof.check.probes.local import scratch_parent
 from bakeproof.check.probes.probe import Probe, Runner
-from bakeproof.check.subject import Subject
-from bakeproof.check.users import ANY_USER
-from bakeproof.model.contract import expanded
+from bakeproof.check.rules.native import write_driver_standins
+from bakeproof.check.rules.native.survey import Survey
+from bakeproof.check.rules.users import ANY_USER
+from bakeproof.contract.model import expanded
 
 # Each import of torch takes most of a gigabyte.
 _MAX_PARALLEL = 8

@@ -6,12 +6,12 @@ import sys
 from pathlib import Path
 
 from bakeproof.cli.patch.options import find_python
-from bakeproof.errors import SOUND, BakeproofError
-from bakeproof.model.contract_reader import load_contract
-from bakeproof.model.image_paths import LEDGER_PATH
+from bakeproof.contract.reader import load_contract
+from bakeproof.core.errors import EXIT_OK, BakeproofError
+from bakeproof.core.image_paths import LEDGER_PATH
+from bakeproof.core.text import printable, table
 from bakeproof.patch.apply import apply_patches, exclusive
 from bakeproof.patch.folders import require_named
-from bakeproof.text import printable, table
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -65,4 +65,4 @@ def run(args: argparse.Namespace) -> int:
         print(table(rows))
     verb = "would change" if args.dry_run else "changed"
     print(f"files {verb}: {result.files_changed}", file=sys.stderr)
-    return SOUND
+    return EXIT_OK

@@ -9,12 +9,12 @@ from packaging.utils import canonicalize_name
 
 from bakeproof.cli.host_only import host_only
 from bakeproof.cli.patch.options import chosen_distribution, find_python
-from bakeproof.errors import SOUND, BakeproofError
+from bakeproof.core.errors import EXIT_OK, BakeproofError
+from bakeproof.core.text import printable
 from bakeproof.patch.folders import patch_folders
 from bakeproof.patch.new import write_new_patch
 from bakeproof.patch.package import Package
 from bakeproof.patch.series import stem_of
-from bakeproof.text import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> int:
     with contextlib.ExitStack() as stack:
         if args.version:
             with host_only("patch new --version"):
-                from bakeproof.host.patch_release import fetched_release
+                from bakeproof.host.proofs.release import fetched_release
             name = chosen_distribution(args, folders, copied if copied in folders else None)
             package = stack.enter_context(fetched_release(name, args.version))
         else:
@@ -57,4 +57,4 @@ def run(args: argparse.Namespace) -> int:
     for line in (*(f"  {file}" for file in new.files), *new.notices):
         print(printable(line), file=sys.stderr)
     print(f"next: fill in its header; its proof goes beside it, as {proof}", file=sys.stderr)
-    return SOUND
+    return EXIT_OK

@@ -8,8 +8,8 @@ from pathlib import Path
 from packaging.utils import InvalidName, canonicalize_name
 
 from bakeproof.cli.options import chosen_system
-from bakeproof.errors import BakeproofError
-from bakeproof.model.python_env import PythonEnv
+from bakeproof.core.errors import BakeproofError
+from bakeproof.pyenv.environment import PythonEnv
 
 
 def find_python(executable: str | None, root: Path | None = None) -> PythonEnv:
@@ -53,7 +53,7 @@ def chosen_distribution(
 
 def patches_on_host(args: argparse.Namespace) -> Path:
     """The same folder that a build would take."""
-    from bakeproof.host.recipes import recipes_dir
+    from bakeproof.host.build.recipes import recipes_dir
 
     chosen = args.patches or os.environ.get("PATCHES") or ("patches" * os.path.isdir("patches"))
     return Path(chosen) if chosen else recipes_dir() / "patches"

@@ -4,7 +4,7 @@ import argparse
 
 from bakeproof.cli.host_only import host_only
 from bakeproof.cli.patch.options import add_proof_options, patches_on_host
-from bakeproof.errors import ERRORS_FOUND, SOUND
+from bakeproof.core.errors import EXIT_ERRORS_FOUND, EXIT_OK
 from bakeproof.patch.folders import patch_folders
 
 
@@ -23,11 +23,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     with host_only("patch prove"):
-        from bakeproof.host import patch_bench, patch_prove, patch_reports
+        from bakeproof.host.proofs import containers, prove, reports
     patches = patches_on_host(args)
     patch_folders(patches)
-    benches = patch_bench.open_benches(args.targets, args.timeout)
-    trials = patch_prove.prove(benches, patches, args.only, args.jobs)
-    report = patch_reports.trials_json if args.format == "json" else patch_reports.trials_text
+    benches = containers.open_proof_containers(args.targets, args.timeout)
+    trials = prove.prove(benches, patches, args.only, args.jobs)
+    report = reports.trials_json if args.format == "json" else reports.trials_text
     print(report(trials))
-    return ERRORS_FOUND if any(t.verdict()[0] == patch_prove.FAILED for t in trials) else SOUND
+    return EXIT_ERRORS_FOUND if any(t.verdict()[0] == prove.FAILED for t in trials) else EXIT_OK

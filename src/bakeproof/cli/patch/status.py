@@ -8,7 +8,7 @@ from bakeproof.cli.patch.options import (
     chosen_distribution,
     patches_on_host,
 )
-from bakeproof.errors import ERRORS_FOUND, SOUND, BakeproofError
+from bakeproof.core.errors import EXIT_ERRORS_FOUND, EXIT_OK, BakeproofError
 from bakeproof.patch.folders import patch_folders
 from bakeproof.patch.series import load_series
 
@@ -31,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     with host_only("patch status"):
-        from bakeproof.host import patch_bench, patch_release, patch_reports, patch_status
+        from bakeproof.host.proofs import containers, release, reports, status
     patches = patches_on_host(args)
     folders = patch_folders(patches)
     names = (
@@ -46,17 +46,17 @@ def run(args: argparse.Namespace) -> int:
     benches, absent = [], "--static was given"
     if not args.static:
         try:
-            benches, absent = patch_bench.open_benches(args.image, args.timeout), ""
+            benches, absent = containers.open_proof_containers(args.image, args.timeout), ""
         except BakeproofError as error:
             if args.image:
                 raise
             absent = error.message
     standings = []
     for name in filter(series.__getitem__, names):
-        with patch_release.fetched_release(name, args.version) as package:
-            found = patch_status.try_series(package, series[name])
-            patch_status.run_proofs(package, found, benches, args.jobs, absent)
+        with release.fetched_release(name, args.version) as package:
+            found = status.try_series(package, series[name])
+            status.run_proofs(package, found, benches, args.jobs, absent)
         standings += found
-    report = patch_reports.standings_json if args.format == "json" else patch_reports.standings_text
+    report = reports.statuses_json if args.format == "json" else reports.statuses_text
     print(report(standings))
-    return ERRORS_FOUND if any(standing.needs_work for standing in standings) else SOUND
+    return EXIT_ERRORS_FOUND if any(standing.needs_work for standing in standings) else EXIT_OK

@@ -7,9 +7,9 @@ from pathlib import Path, PurePosixPath
 
 from packaging.utils import canonicalize_name
 
-from bakeproof.errors import BakeproofError
-from bakeproof.host.bake import Target
-from bakeproof.model.contract_reader import load_contract
+from bakeproof.contract.reader import load_contract
+from bakeproof.core.errors import BakeproofError
+from bakeproof.host.build.bake import Target
 
 _BACKENDS = "dockerfiles"
 _PATCHES = "patches"

@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from bakeproof.errors import BakeproofError
+from bakeproof.core.errors import BakeproofError
 
 # Toolchains that the runner's image brings and that no step uses.
 UNUSED_TOOLCHAINS = tuple(

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from bakeproof.errors import BakeproofError
-from bakeproof.host.bake import Target
+from bakeproof.core.errors import BakeproofError
+from bakeproof.host.build.bake import Target
 
 HOSTED_RUNNERS = {"amd64": "ubuntu-24.04", "arm64": "ubuntu-24.04-arm"}
 # A label in the bake file, for a target that differs from the default below.

@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from bakeproof.model.findings import Finding, Severity
-from bakeproof.text import printable
+from bakeproof.check.finding import Finding, Severity
+from bakeproof.core.text import printable
 
 # GitHub drops a step's summary that is over 1 MiB.
 _MOST_FINDINGS = 200

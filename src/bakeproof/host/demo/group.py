@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bakeproof.errors import BakeproofError, FaultError
-from bakeproof.host import recipes
-from bakeproof.host.docker import Docker
+from bakeproof.core.errors import BakeproofError, FaultError
+from bakeproof.host.build import recipes
+from bakeproof.host.docker.client import Docker
 
 ROUTER, ROUTER_METRICS, PREFILL, DECODE = 30000, 29000, 8100, 8200
 

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from bakeproof.errors import BakeproofError
-from bakeproof.host import state
+from bakeproof.core.errors import BakeproofError
+from bakeproof.host.tools import state
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _FILES = (

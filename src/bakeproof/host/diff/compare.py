@@ -4,15 +4,15 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+from bakeproof.check.finding import Finding
+from bakeproof.core.image_paths import KEPT_FOLDER
+from bakeproof.host.check.image_check import check_image
 from bakeproof.host.diff.layers import Layer, Pull, image_layers, pull_between
 from bakeproof.host.diff.packages import python_packages, system_packages
-from bakeproof.host.docker import Docker
-from bakeproof.host.image_check import check_image
-from bakeproof.host.image_files import image_files
-from bakeproof.host.kept import kept_patches, kept_report
-from bakeproof.host.state import progress
-from bakeproof.model.findings import Finding
-from bakeproof.model.image_paths import KEPT_FOLDER
+from bakeproof.host.docker.client import Docker
+from bakeproof.host.docker.image_files import image_files
+from bakeproof.host.docker.image_records import stored_patches, stored_report
+from bakeproof.host.tools.state import progress
 
 
 @dataclass(frozen=True)
@@ -86,14 +86,14 @@ def _read(docker: Docker, name: str, check: bool) -> Contents:
             progress(f"checking {name}")
             report = check_image(docker, name)
         elif _report_is_last(layers):
-            report = kept_report(files)
+            report = stored_report(files)
         return Contents(
             name,
             image_id,
             layers,
             python_packages(files, image_id),
             system_packages(files),
-            {entry.label: entry.sha256 for entry in kept_patches(files)},
+            {entry.label: entry.sha256 for entry in stored_patches(files)},
             report.findings if report else None,
         )
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bakeproof.host.docker import Docker
+from bakeproof.host.docker.client import Docker
 
 # The digest of a tar archive with nothing in it.
 _EMPTY_LAYER = "sha256:5f70bf18a086007016e948b04aed3b82103a36bea41755b6cddfaf10ace3c6ef"

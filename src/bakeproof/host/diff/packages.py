@@ -7,12 +7,12 @@ import tarfile
 
 from packaging.utils import canonicalize_name
 
-from bakeproof.errors import BakeproofError
-from bakeproof.host.image_files import ImageFiles
-from bakeproof.host.scratch_container import scratch_container
-from bakeproof.host.state import progress
-from bakeproof.model import dpkg
-from bakeproof.model.distribution import parse_headers
+from bakeproof.check.image import dpkg
+from bakeproof.core.errors import BakeproofError
+from bakeproof.host.docker.image_files import ImageFiles
+from bakeproof.host.docker.scratch_container import scratch_container
+from bakeproof.host.tools.state import progress
+from bakeproof.pyenv.distribution import parse_headers
 
 _LIST_DISTRIBUTIONS = """
 import importlib.metadata, json

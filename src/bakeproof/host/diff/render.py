@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from bakeproof.core.text import human_size, printable
 from bakeproof.host.diff.compare import Change, Difference, FindingChange
 from bakeproof.host.diff.layers import Pull
-from bakeproof.text import human_size, printable
 
 # What the builder wraps around a step: its arguments, its shell, our tools' folder and a signature.
 _BOILERPLATE = re.compile(r"(\|\d+ .*?)?/bin/sh -c |/run/tools/bin/|\s*# buildkit$")

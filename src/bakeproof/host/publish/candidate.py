@@ -4,17 +4,17 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from bakeproof.check.reports.text import render_text
-from bakeproof.errors import BakeproofError, FaultError
-from bakeproof.host.docker import Docker
-from bakeproof.host.image_check import check_image
-from bakeproof.host.image_files import image_files
-from bakeproof.host.kept import kept_patches
-from bakeproof.host.named_images import images_named
+from bakeproof.check.report.text import render_text
+from bakeproof.contract.model import Contract
+from bakeproof.core.errors import BakeproofError, FaultError
+from bakeproof.core.image_paths import REHEARSAL_PATH
+from bakeproof.host.build.named_images import images_named
+from bakeproof.host.check.image_check import check_image
+from bakeproof.host.docker.client import Docker
+from bakeproof.host.docker.image_files import image_files
+from bakeproof.host.docker.image_records import stored_patches
 from bakeproof.host.publish.destination import Destination, destination_of
-from bakeproof.host.state import progress
-from bakeproof.model.contract import Contract
-from bakeproof.model.image_paths import REHEARSAL_PATH
+from bakeproof.host.tools.state import progress
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def _admit(docker: Docker, name: str, to: str | None, allow_trial: bool) -> Cand
     with image_files(docker, image["Id"]) as files:
         # A derived image can lose the label, but it keeps the file.
         _refuse_rehearsal(name, files.read(REHEARSAL_PATH) is not None)
-        patches = tuple(entry.label for entry in kept_patches(files))
+        patches = tuple(entry.label for entry in stored_patches(files))
     return Candidate(
         name=name,
         image_id=image["Id"],

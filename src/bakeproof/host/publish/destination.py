@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from bakeproof.errors import BakeproofError
+from bakeproof.core.errors import BakeproofError
 
 DOCKER_HUB = "docker.io"
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from bakeproof.errors import BakeproofError
-from bakeproof.host.docker import Docker
+from bakeproof.core.errors import BakeproofError
+from bakeproof.host.docker.client import Docker
 from bakeproof.host.publish.destination import DOCKER_HUB
 
 # Docker's credential helpers give this user name when the secret is an OAuth refresh token.

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from bakeproof.errors import BakeproofError
-from bakeproof.host.docker import Docker
+from bakeproof.contract.model import Contract
+from bakeproof.core.errors import BakeproofError
+from bakeproof.host.docker.client import Docker
 from bakeproof.host.publish.candidate import Candidate, check_again
 from bakeproof.host.publish.destination import Destination
 from bakeproof.host.publish.login import Login, stored_login
@@ -12,7 +13,6 @@ from bakeproof.host.publish.receipt import Receipt
 from bakeproof.host.publish.release import make_release, plan_release, refuse_lost_platforms
 from bakeproof.host.publish.repository import Repository
 from bakeproof.host.publish.stage import Staged, find_staged, stage
-from bakeproof.model.contract import Contract
 
 
 @dataclass

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bakeproof.errors import BakeproofError
+from bakeproof.core.errors import BakeproofError
 from bakeproof.host.publish.destination import Destination, parse_destination
 from bakeproof.host.publish.release import Release
 from bakeproof.host.publish.stage import Staged

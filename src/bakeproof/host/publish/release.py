@@ -4,11 +4,11 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from bakeproof.errors import BakeproofError
+from bakeproof.core.errors import BakeproofError
 from bakeproof.host.publish.destination import Destination
 from bakeproof.host.publish.repository import INDEX, Manifest, Repository, platform_name
 from bakeproof.host.publish.stage import IMAGE_ID, Staged
-from bakeproof.host.state import progress
+from bakeproof.host.tools.state import progress
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from bakeproof.errors import BakeproofError
+from bakeproof.core.errors import BakeproofError
 from bakeproof.host.publish.destination import Destination
 from bakeproof.host.publish.login import Login
 from bakeproof.host.publish.session import Reply, Session

@@ -13,9 +13,10 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from bakeproof.errors import BakeproofError
-from bakeproof.host import tools
-from bakeproof.host.docker import Docker
+from bakeproof.core.errors import BakeproofError
+from bakeproof.core.text import human_size
+from bakeproof.host.docker.client import Docker
+from bakeproof.host.docker.scratch_container import scratch_container
 from bakeproof.host.publish.candidate import Candidate
 from bakeproof.host.publish.repository import (
     CONFIG,
@@ -25,9 +26,8 @@ from bakeproof.host.publish.repository import (
     Repository,
     encode,
 )
-from bakeproof.host.scratch_container import scratch_container
-from bakeproof.host.state import progress
-from bakeproof.text import human_size
+from bakeproof.host.tools import programs
+from bakeproof.host.tools.state import progress
 
 SPDX = "https://spdx.dev/Document"
 _SETTINGS = {
@@ -42,7 +42,7 @@ _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 def make_sbom(docker: Docker, candidate: Candidate) -> dict[str, Any]:
     """An SPDX document."""
-    syft = tools.ensure("syft")
+    syft = programs.ensure("syft")
     progress(f"making the SBOM of {candidate.name}")
     destination = candidate.destination
     options = ["--quiet", "--output=spdx-json", f"--source-name={destination.repository}"]

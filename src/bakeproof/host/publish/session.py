@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from email.message import Message
 from pathlib import Path
 
-from bakeproof.errors import BakeproofError
+from bakeproof.core.errors import BakeproofError
 from bakeproof.host.publish.destination import DOCKER_HUB, Destination
 from bakeproof.host.publish.login import TOKEN_USER, Login
 

@@ -5,16 +5,16 @@ import sys
 from dataclasses import dataclass
 from typing import Any
 
-from bakeproof.errors import BakeproofError
-from bakeproof.host.docker import Docker
+from bakeproof.core.errors import BakeproofError
+from bakeproof.core.text import printable
+from bakeproof.host.docker.client import Docker
 from bakeproof.host.publish.candidate import Candidate
 from bakeproof.host.publish.destination import Destination
 from bakeproof.host.publish.login import Login, logged_in
 from bakeproof.host.publish.repository import CONFIG, INDEX, MANIFEST, Manifest, Repository, encode
 from bakeproof.host.publish.sbom import attach_sbom, make_sbom
 from bakeproof.host.publish.session import RUN_AGAIN
-from bakeproof.host.state import progress
-from bakeproof.text import printable
+from bakeproof.host.tools.state import progress
 
 # Marks a staged index as complete, and says which local image it was made from.
 IMAGE_ID = "bakeproof.image-id"

@@ -1,0 +1,1 @@
+"""The image under examination: its files, configuration, users and start-up line."""

@@ -1,0 +1,1 @@
+"""Decides what a finding weighs: baselines, waivers, and one finding for each cause."""

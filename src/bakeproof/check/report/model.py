@@ -1,0 +1,93 @@
+"""The result of a check, and its JSON form."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from bakeproof import __version__
+from bakeproof.check.finding import Finding, Severity
+from bakeproof.core.errors import BakeproofError
+
+SCHEMA = 1
+
+
+@dataclass(frozen=True)
+class Report:
+    """Holds no time, duration or scratch path, so the same image gives the same bytes."""
+
+    subject: str
+    contract: str  # where it came from: "given", "kept" (in the image) or "inferred"
+    findings: tuple[Finding, ...] = ()
+    passed: tuple[str, ...] = ()  # the live probes that ran and succeeded
+    not_checked: tuple[str, ...] = ()
+    sizes: tuple[tuple[str, int], ...] = ()  # bytes by package, largest first
+
+    def with_severity(self, severity: Severity) -> tuple[Finding, ...]:
+        return tuple(finding for finding in self.findings if finding.severity is severity)
+
+    @property
+    def errors(self) -> tuple[Finding, ...]:
+        return self.with_severity(Severity.ERROR)
+
+    @property
+    def warnings(self) -> tuple[Finding, ...]:
+        return self.with_severity(Severity.WARNING)
+
+    @property
+    def waived(self) -> tuple[Finding, ...]:
+        return self.with_severity(Severity.WAIVED)
+
+
+def dump_report(report: Report) -> str:
+    document = {
+        "schema": SCHEMA,
+        "bakeproof": __version__,
+        "subject": report.subject,
+        "contract": report.contract,
+        "summary": {level.value: len(report.with_severity(level)) for level in Severity},
+        "findings": [
+            {
+                "check": finding.check,
+                "severity": finding.severity.value,
+                "path": finding.path,
+                "message": finding.message,
+                "hint": finding.hint,
+                "chain": finding.chain,
+                "details": [{"label": label, "text": text} for label, text in finding.details],
+            }
+            for finding in report.findings
+        ],
+        "passed": report.passed,
+        "not_checked": report.not_checked,
+        "sizes": [{"package": name, "bytes": size} for name, size in report.sizes],
+    }
+    return json.dumps(document, indent=2) + "\n"
+
+
+def parse_report(data: str | bytes, source: str) -> Report:
+    try:
+        document = json.loads(data)
+        if document["schema"] != SCHEMA:
+            raise ValueError(f"its schema is {document['schema']!r}, not {SCHEMA}")
+        return Report(
+            subject=str(document["subject"]),
+            contract=str(document["contract"]),
+            findings=tuple(map(_finding, document["findings"])),
+            passed=tuple(map(str, document["passed"])),
+            not_checked=tuple(map(str, document["not_checked"])),
+            sizes=tuple((str(row["package"]), int(row["bytes"])) for row in document["sizes"]),
+        )
+    except (ValueError, LookupError, TypeError, RecursionError, OverflowError) as error:
+        raise BakeproofError(f"{source} is not a bakeproof report: {error}") from None
+
+
+def _finding(row: Any) -> Finding:
+    return Finding(
+        check=str(row["check"]),
+        severity=Severity(row["severity"]),
+        path=str(row["path"]),
+        message=str(row["message"]),
+        hint=str(row["hint"]),
+        chain=tuple(map(str, row["chain"])),
+        details=tuple((str(line["label"]), str(line["text"])) for line in row["details"]),
+    )

@@ -1,0 +1,53 @@
+"""The report for a terminal or a build log. Errors come last, where the eye lands."""
+
+from collections import Counter
+
+from bakeproof.check.finding import Finding
+from bakeproof.check.report.lines import CONTRACT_ORIGINS, counted, labelled_lines, tally, titled
+from bakeproof.check.report.model import Report
+from bakeproof.core.text import printable
+
+# With more than this, warnings would bury the errors.
+_FULL_WARNINGS = 3
+_LISTED_WARNINGS = 10
+
+
+def render_text(report: Report, everything: bool = False) -> str:
+    blocks: list[str] = []
+    if everything:
+        blocks += map(describe, report.waived)
+        blocks.append("\n".join(f"passed  {printable(label)}" for label in report.passed))
+    if everything or len(report.warnings) <= _FULL_WARNINGS:
+        blocks += map(describe, report.warnings)
+    else:
+        blocks.append(_summary(report.warnings))
+    blocks.append("\n".join(f"not checked  {printable(gap)}" for gap in report.not_checked))
+    blocks += map(describe, report.errors)
+    verdict = "FAILED" if report.errors else "OK"
+    origin = CONTRACT_ORIGINS.get(report.contract, "a contract")
+    probes = f"; {counted(len(report.passed), 'probe')} passed" if report.passed else ""
+    blocks.append(f"{verdict}  {printable(report.subject)}, by {origin}: {tally(report)}{probes}")
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def describe(finding: Finding) -> str:
+    lines, previous = [_headline(finding, finding.message)], None
+    for label, text in labelled_lines(finding):
+        lines.append(f"  {'' if label == previous else label:<9}  {text}")
+        previous = label
+    return "\n".join(lines)
+
+
+def _headline(finding: Finding, title: str) -> str:
+    return f"{finding.severity.value}  {printable(finding.check)}  {printable(title)}"
+
+
+def _summary(warnings: tuple[Finding, ...]) -> str:
+    # A lapsed waiver or a patch left out asks for action, so those come first.
+    ordered = sorted(warnings, key=lambda finding: finding.check not in ("waiver", "patch"))
+    lines = [_headline(finding, titled(finding)) for finding in ordered[:_LISTED_WARNINGS]]
+    rest = Counter(finding.check for finding in ordered[_LISTED_WARNINGS:])
+    if rest:
+        counts = ", ".join(f"{number} {printable(check)}" for check, number in rest.items())
+        lines.append(f"and {counted(rest.total(), 'more warning')}: {counts}")
+    return "\n".join([*lines, "(--all shows every warning in full)"])

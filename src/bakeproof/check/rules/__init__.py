@@ -1,0 +1,1 @@
+"""The checks. The registry names each one."""

@@ -1,0 +1,59 @@
+"""Imports of a package that isn't there, which the contract's own imports are certain to run."""
+
+import ast
+from collections import deque
+from collections.abc import Iterable
+
+from bakeproof.check.rules.calls.bindings import imported_by
+from bakeproof.check.rules.calls.faults import Fault
+from bakeproof.check.rules.calls.modules import STDLIB, PythonModule
+from bakeproof.check.rules.calls.resolver import Resolver
+from bakeproof.check.rules.calls.values import Absent
+
+# Hooks that are known to supply no module, or only this one.
+_KNOWN_HOOKS = {"distutils-precedence.pth": "distutils", "_virtualenv.pth": ""}
+
+
+def absent_faults(resolver: Resolver, starts: Iterable[PythonModule]) -> list[Fault]:
+    modules = resolver.modules
+    hooks = [pth.rpartition("/")[2] for pth in modules.python.import_path.opaque_hooks]
+    if any("editable" in hook or "import" in hook for hook in hooks):
+        return []
+    supplied = {_KNOWN_HOOKS.get(hook) for hook in hooks}
+    loaded = dict.fromkeys(starts)
+    queue, absent = deque(loaded), []
+    while queue:
+        module = queue.popleft()
+        imports = [mention.imported for mention in module.mentions if mention.top_level]
+        parent = modules.deepest(module.name.rpartition(".")[0])
+        for other in (parent, *map(modules.loaded_by, imports)):
+            if other and other not in loaded and other.package != STDLIB:
+                loaded[other] = None
+                queue.append(other)
+        for imported in imports:
+            value = resolver.module(imported.module)
+            if isinstance(value, Absent) and value.name not in supplied:
+                absent.append((module, value.name))
+    # A package that alters the search path may well supply its own imports.
+    altering = {module.package for module in loaded if absent and _alters_imports(module)}
+    return [
+        Fault("import", module, line, None, problem, (f"No module named '{name}'",))
+        for module, name in dict.fromkeys(absent)
+        if module.package not in altering and (line := _line_of(module, name))
+        for problem in [f"imports {name}, which is not installed"]
+    ]
+
+
+def _alters_imports(module: PythonModule) -> bool:
+    if module.source is None:
+        return False
+    return "sys.path" in module.text or "addsitedir" in module.text or module.plays_import_tricks
+
+
+def _line_of(module: PythonModule, top_name: str) -> int | None:
+    for node in module.outline() or ():
+        if isinstance(node, ast.Raise):
+            break
+        if any(i.module.partition(".")[0] == top_name for i in imported_by(node, module.parent)):
+            return node.lineno
+    return None

@@ -1,0 +1,117 @@
+"""Finds the parameters that a call's arguments end up at, through constructors and forwarders."""
+
+from typing import NamedTuple
+
+from bakeproof.check.rules.calls.classes import UNKNOWN, Ancestor
+from bakeproof.check.rules.calls.forwarding import Forwarding
+from bakeproof.check.rules.calls.generated_init import generated_signature
+from bakeproof.check.rules.calls.modules import PythonModule
+from bakeproof.check.rules.calls.resolver import Resolver
+from bakeproof.check.rules.calls.signature import Signature
+from bakeproof.check.rules.calls.values import Class, Function, Instance, Method, Standard, Value
+
+# Base classes that hand a call on to `forward` in ways that their source doesn't show plainly.
+_TORCH_MODULE = "torch.nn.modules.module.Module"
+_TORCH_FUNCTION = "torch.autograd.function.Function"
+_MAX_HOPS = 8
+
+
+class Callee(NamedTuple):
+    name: str
+    signature: Signature
+    module: PythonModule
+    line: int
+    # (holder, attribute) pairs: assigning to one of them elsewhere would replace the callee.
+    slots: tuple[tuple[str, str], ...] = ()
+
+
+class Callees:
+    def __init__(self, resolver: Resolver) -> None:
+        self.resolver = resolver
+        self._classes = resolver.classes
+        self._constructors: dict[Class, Callee | None] = {}
+
+    def of(self, value: Value | None) -> Callee | None:
+        if isinstance(value, Class):
+            if value not in self._constructors:
+                self._constructors[value] = self._constructor(value)
+            return self._constructors[value]
+        if isinstance(value, Instance):
+            definer = self._classes.definer(value.cls, "__call__")
+            is_module = isinstance(definer, Class) and definer.name == _TORCH_MODULE
+            value = self._classes.attribute(value, "forward" if is_module else "__call__")
+        if isinstance(value, Method):
+            return self._method(value)
+        if isinstance(value, Function) and value.signature:
+            holder = value.owner.node.name if value.owner else value.module.name
+            slots = ((holder, value.node.name),)
+            return Callee(value.name, value.signature, value.module, value.node.lineno, slots)
+        return None
+
+    def inherited_initializer(self, cls: Class) -> Callee | None:
+        """What `super().__init__` is. With none in sight, a mixin may yet supply one."""
+        callee = self._initializer(self._classes.order(cls)[1:], "__init__")
+        if callee is None or self._classes.is_rewritten(cls):
+            return None
+        return callee._replace(slots=self._slots(cls, "__init__"))
+
+    def _slots(self, cls: Class, name: str) -> tuple[tuple[str, str], ...]:
+        return tuple((one.node.name, name) for one in self._classes.known_order(cls))
+
+    def _method(self, method: Method, hops: int = 0) -> Callee | None:
+        function, cls = method.function, method.receiver.cls
+        signature = function.signature_as_method
+        onward = function.forwards_to
+        if function.name == f"{_TORCH_FUNCTION}.apply":
+            own = (one for one in self._classes.known_order(cls) if one.module != function.module)
+            gets_context = not any("setup_context" in one.text for one in own)
+            onward = Forwarding("self", "forward", int(gets_context))
+        if onward and hops < _MAX_HOPS and function.owner:
+            receiver, name, extra = onward
+            order = self._classes.order(cls)
+            skip = order.index(function.owner) + 1 if receiver == "super" else 0
+            definer = self._classes.definer(cls, name, skip)
+            target = self._classes.member(definer, name) if isinstance(definer, Class) else None
+            if not isinstance(target, Function) or self._classes.is_assigned(cls, name):
+                return None
+            callee = self._method(Method(target, method.receiver), hops + 1)
+            rest = callee.signature.after(extra) if callee else None
+            return callee._replace(signature=rest) if callee and rest else None
+        if signature is None:
+            return None
+        slots = self._slots(cls, function.node.name)
+        return Callee(function.name, signature, function.module, function.node.lineno, slots)
+
+    def _constructor(self, cls: Class) -> Callee | None:
+        classes = self._classes
+        order, known = classes.order(cls), classes.known_order(cls)
+        if UNKNOWN in order or classes.is_rewritten(cls) or classes.has_own_making(cls):
+            return None
+        name = "__init__" if classes.makes_own_instances(cls) else "__new__"
+        callee = self._initializer(order, name)
+        has_none = not any(
+            name in one.body.bindings.names or generated_signature(self.resolver, one)[0]
+            for one in known
+        )
+        if has_none and classes.is_complete(cls):
+            callee = Callee(known[-1].name, Signature(), known[-1].module, known[-1].node.lineno)
+        slots = (*self._slots(cls, name), (cls.module.name, cls.node.name))
+        return callee._replace(slots=slots) if callee else None
+
+    def _initializer(self, order: tuple[Ancestor, ...], name: str) -> Callee | None:
+        for ancestor in order:
+            if isinstance(ancestor, Standard) or ancestor.whole is None:
+                return None
+            generated, signature = generated_signature(self.resolver, ancestor)
+            line = ancestor.node.lineno
+            if not (generated and name == "__init__"):
+                if name not in ancestor.body.bindings.names:
+                    continue
+                function = self._classes.member(ancestor, name)
+                if not isinstance(function, Function) or function.signature is None:
+                    return None
+                if function.forwards_to == ("super", name, 0):
+                    continue
+                signature, line = function.signature.after(1), function.node.lineno
+            return Callee(ancestor.name, signature, ancestor.module, line) if signature else None
+        return None

@@ -1,0 +1,30 @@
+"""What the inspection of a module turns up, before it is confirmed and grouped."""
+
+from dataclasses import dataclass
+
+from bakeproof.check.rules.calls.modules import PythonModule
+from bakeproof.check.rules.calls.values import Class
+
+# The holder of modules that have no file.
+MODULE_TABLE = "sys.modules"
+
+
+@dataclass(frozen=True)
+class Fault:
+    check: str
+    module: PythonModule  # where the faulty line is
+    line: int
+    target: PythonModule | None  # None for a package that is wholly absent
+    # Completes "<package> ...". The same words for every line with the same cause.
+    problem: str
+    symptoms: tuple[str, ...]
+    details: tuple[tuple[str, str], ...] = ()
+    # (holder, attribute) pairs: code that assigns one of them may have mended the fault.
+    slots: tuple[tuple[str, str], ...] = ()
+    function: str = ""  # the one that the line is in
+    # A method of a class whose subclass may be the real receiver, and define its own.
+    inexact: tuple[Class, str] | None = None
+    # For a failed import, the dotted name. A file that lacks several has one finding.
+    lacks: str = ""
+    called_from: PythonModule | None = None  # for an override
+    doubtful: bool = False  # the faulty line may never run

@@ -1,0 +1,68 @@
+"""Turns faulty lines into findings, one for each cause."""
+
+import functools
+from collections import defaultdict
+
+from bakeproof.check.finding import Finding, Severity
+from bakeproof.check.rules.calls.faults import Fault
+from bakeproof.check.rules.calls.reach import Reach
+from bakeproof.pyenv.environment import PythonEnv
+
+_SHOWN = 5
+_NAMES_IN_MESSAGE = 3
+
+
+def findings_for(faults: list[Fault], reach: Reach, python: PythonEnv) -> list[Finding]:
+    counts = functools.cache(reach.touches)
+    # A module that can't be imported never gets as far as its calls.
+    stopped = {fault.module for fault in faults if fault.lacks and not fault.function}
+    faults = [fault for fault in faults if fault.check == "import" or fault.module not in stopped]
+    causes: dict[object, list[Fault]] = defaultdict(list)
+    first_seen: dict[tuple[str, str], object] = {}
+    for fault in sorted(faults, key=lambda f: (not counts(f), f.module.name, f.line)):
+        problem = (fault.module.package, fault.problem)
+        # One file's failed imports from one package are one cause: it was written for another
+        # version. So is one fault that a package repeats in many files.
+        by_file = (fault.module, fault.target.package) if fault.lacks and fault.target else None
+        causes[first_seen.setdefault(problem, by_file or problem)].append(fault)
+    return [
+        _finding(same, counts(same[0]), reach.chain(same[0].module), python)
+        for same in causes.values()
+    ]
+
+
+def _finding(
+    faults: list[Fault], counts: bool, chain: tuple[str, ...], python: PythonEnv
+) -> Finding:
+    def release(package: str) -> str:
+        found = python.distribution(package)
+        return f"{package} {found.version}" if found else package
+
+    first = faults[0]
+    package, problem = first.module.package, first.problem
+    places = list(dict.fromkeys(f"{fault.module.file}:{fault.line}" for fault in faults))
+    details = [("at", place) for place in places[:_SHOWN]]
+    if len(places) > _SHOWN:
+        details.append(("and at", f"{len(places) - _SHOWN} more places"))
+    names = list(dict.fromkeys(fault.lacks for fault in faults))
+    if len(names) > 1:
+        problem = problem.replace(first.lacks, ", ".join(names[:_NAMES_IN_MESSAGE]), 1)
+        details += [("also lacks", name) for name in names[_NAMES_IN_MESSAGE:]]
+    if first.doubtful:
+        details.append(("unless", "that call never runs here, which the source doesn't tell"))
+    if first.target is None:
+        target = ""
+        hint = f"install the distribution that provides it, which {release(package)} needs"
+    else:
+        target = release(first.target.package)
+        hint = f"{release(package)} doesn't fit {target} here: change a version, or patch it"
+    return Finding(
+        first.check,
+        Severity.ERROR if counts else Severity.WARNING,
+        first.module.file or first.module.name,
+        f"{package} {problem.replace('{target}', target)}",
+        hint,
+        chain if len(chain) > 1 else (),
+        (*details, *first.details),
+        tuple(dict.fromkeys(symptom for fault in faults for symptom in fault.symptoms)),
+    )

@@ -1,0 +1,305 @@
+"""Walks one module, and notes each import and call into another package that must fail."""
+
+import ast
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from bakeproof.check.rules.calls import guards
+from bakeproof.check.rules.calls.bindings import (
+    chain_of,
+    imported_by,
+    inner_blocks,
+    running_branches,
+)
+from bakeproof.check.rules.calls.callees import Callee, Callees
+from bakeproof.check.rules.calls.faults import MODULE_TABLE, Fault
+from bakeproof.check.rules.calls.guards import Test
+from bakeproof.check.rules.calls.modules import PythonModule
+from bakeproof.check.rules.calls.scopes import function_scope, opaque_scope, parameter_names
+from bakeproof.check.rules.calls.screen import Screen
+from bakeproof.check.rules.calls.signature import arguments_of
+from bakeproof.check.rules.calls.values import (
+    Absent,
+    Class,
+    Function,
+    Instance,
+    Method,
+    Missing,
+    Scope,
+    Super,
+)
+
+_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_EXITS = (ast.Return, ast.Raise, ast.Continue, ast.Break)
+
+
+@dataclass(frozen=True)
+class _Place:
+    scope: Scope
+    words: frozenset[str]  # a function without any of these isn't parsed
+    # Conditions that must be true or false here. They are judged only if something turns up.
+    conditions: tuple[tuple[ast.expr, bool], ...] = ()
+    caught: frozenset[str] = frozenset()
+    in_fallback: bool = False  # in an `except` block that may never run
+    in_class: Class | None = None
+    function: str = ""  # the outermost one
+
+    def given(self, test: ast.expr, result: bool) -> "_Place":
+        return replace(self, conditions=(*self.conditions, (test, result)))
+
+
+def _is_idle(node: ast.expr, place: _Place) -> bool:
+    """Whether it is a global or a member of `self` that the screen passed over."""
+    chain = chain_of(node)
+    if not chain:
+        inner = getattr(node, "func", None) or getattr(node, "value", None)
+        is_super = isinstance(inner, ast.Name) and inner.id == "super"
+        return isinstance(inner, ast.expr) and not is_super and _is_idle(inner, place)
+    if chain[0] == "self" and len(chain) > 1:
+        return place.words.isdisjoint((f"self.{chain[1]}", f"self.{chain[1]}("))
+    scope = place.scope
+    while scope.parent and chain[0] not in scope.bindings.names:
+        scope = scope.parent
+    return scope.parent is None and ".".join(chain) not in place.words
+
+
+class Inspector:
+    def __init__(self, callees: Callees, screen: Screen, module: PythonModule) -> None:
+        self._screen = screen
+        self._callees = callees
+        self._resolver = callees.resolver
+        self._module = module
+        self._failed_imports = 0
+        self._called_well: set[tuple[tuple[str, str], ...]] = set()
+        self.faults: list[Fault] = []
+        self.classes: list[Class] = []
+
+    def run(self) -> None:
+        statements = self._module.outline() if self._screen.words or self._screen.heirs else None
+        if statements and (scope := self._resolver.scope_of(self._module)):
+            self._block(statements, _Place(scope, frozenset(self._screen.words)))
+        # Beside a call that binds, one under a version test is the branch for another version.
+        self.faults = [f for f in self.faults if not (f.doubtful and f.slots in self._called_well)]
+
+    def _block(self, statements: Iterable[ast.stmt], place: _Place) -> None:
+        for node in statements:
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                self._import(node, place)
+            elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+                self._function(node, place)
+            elif isinstance(node, ast.ClassDef):
+                self._class(node, place)
+            elif isinstance(node, ast.If):
+                place = self._if(node, place)
+            elif hasattr(node, "handlers"):
+                self._try(node, place)  # type: ignore[arg-type]  # try* is newer than 3.10
+            elif isinstance(node, ast.Assert):
+                self._expression(node.test, place)
+                place = place.given(node.test, True)
+            else:
+                self._other(node, place)
+
+    def _other(self, node: ast.stmt, place: _Place) -> None:
+        if place.words:
+            for child in ast.iter_child_nodes(node):
+                is_annotation = child is getattr(node, "annotation", None)
+                if isinstance(child, ast.expr | ast.withitem) and not is_annotation:
+                    self._expression(child, place)
+        if isinstance(node, ast.With | ast.AsyncWith):
+            place = replace(place, caught=place.caught | guards.suppressed_by(node))
+        for block in inner_blocks(node):
+            self._block(block, place)
+
+    def _if(self, node: ast.If, place: _Place) -> _Place:
+        """Returns the place after the statement, which an early exit narrows."""
+        self._expression(node.test, place)
+        body, orelse = running_branches(node)
+        self._block(body, place.given(node.test, True))
+        self._block(orelse, place.given(node.test, False))
+        if body and isinstance(body[-1], _EXITS):
+            return place.given(node.test, False)
+        return place.given(node.test, True) if orelse and isinstance(orelse[-1], _EXITS) else place
+
+    def _try(self, node: ast.Try, place: _Place) -> None:
+        caught = guards.caught_by(node.handlers)
+        before = self._failed_imports
+        self._block(node.body, replace(place, caught=place.caught | caught))
+        failed = self._failed_imports > before
+        probes = any(isinstance(inner, ast.Import | ast.ImportFrom) for inner in node.body)
+        for handler in node.handlers:
+            runs = failed and guards.catches(guards.caught_by([handler]), "ModuleNotFoundError")
+            if runs or not probes:
+                self._block(handler.body, place if runs else replace(place, in_fallback=True))
+        if not failed:
+            self._block(node.orelse, place)
+        self._block(node.finalbody, place)
+
+    def _function(self, hollow: ast.FunctionDef | ast.AsyncFunctionDef, place: _Place) -> None:
+        source = self._module.source
+        if not (source and place.words):
+            return
+        for decorator in hollow.decorator_list:
+            self._expression(decorator, place)
+        text = source.text_of(hollow)
+        node = source.filled(hollow) if any(word in text for word in place.words) else None
+        if node:
+            for default in filter(None, (*node.args.defaults, *node.args.kw_defaults)):
+                self._expression(default, place)
+            outer = place.in_class.scope if place.in_class else place.scope
+            scope = function_scope(outer, node, place.in_class)
+            self._block(
+                node.body,
+                replace(place, scope=scope, in_class=None, function=place.function or node.name),
+            )
+
+    def _class(self, node: ast.ClassDef, place: _Place) -> None:
+        cls = self._resolver.class_at(place.in_class.scope if place.in_class else place.scope, node)
+        heirs, text = self._screen.heirs, cls.text
+        is_notable = any(word in text for word in (*place.words, *(f"class {h}" for h in heirs)))
+        if not is_notable or cls.whole is None:
+            return
+        if node.name in heirs and self._verdict(place)[1]:
+            self.classes.append(cls)
+        for expression in (*node.decorator_list, *cls.whole.bases):
+            self._expression(expression, place)
+        words = place.words | self._screen.words_in(cls)
+        self._block(cls.whole.body, replace(place, scope=cls.body, words=words, in_class=cls))
+
+    def _expression(self, node: ast.AST, place: _Place) -> None:
+        if isinstance(node, ast.Constant | ast.Name) or not place.words:
+            return
+        if isinstance(node, ast.Call):
+            self._call(node, place)
+        elif isinstance(node, ast.Attribute):
+            if isinstance(node.ctx, ast.Load) and self._attribute(node, place):
+                return
+        elif isinstance(node, ast.IfExp):
+            self._expression(node.test, place)
+            self._expression(node.body, place.given(node.test, True))
+            self._expression(node.orelse, place.given(node.test, False))
+            return
+        elif isinstance(node, ast.BoolOp):
+            for value in node.values:
+                self._expression(value, place)
+                place = place.given(value, isinstance(node.op, ast.And))
+            return
+        elif isinstance(node, ast.Lambda):
+            place = replace(place, scope=opaque_scope(place.scope, parameter_names(node.args)))
+        elif isinstance(node, _COMPREHENSIONS):
+            parts = (part for loop in node.generators for part in ast.walk(loop.target))
+            names = [part.id for part in parts if isinstance(part, ast.Name)]
+            place = replace(place, scope=opaque_scope(place.scope, names))
+        for child in ast.iter_child_nodes(node):
+            self._expression(child, place)
+
+    def _import(self, node: ast.stmt, place: _Place) -> None:
+        for imported in imported_by(node, self._module.parent):
+            home = self._resolver.modules.deepest(imported.module)
+            if home and not self._module.is_foreign(home):
+                continue
+            value = self._resolver.imported(imported)
+            self._failed_imports += isinstance(value, Missing | Absent)
+            if isinstance(value, Missing):
+                error = "ModuleNotFoundError" if value.is_module else "ImportError"
+                if self._is_unguarded(place, error):
+                    self._note_missing("import", value, node.lineno, place)
+
+    def _attribute(self, node: ast.Attribute, place: _Place) -> bool:
+        """Whether the chain of attributes runs into a name that isn't there."""
+        value = None if _is_idle(node, place) else self._resolver.evaluate(place.scope, node)
+        if not isinstance(value, Missing):
+            return False
+        if self._is_unguarded(place, "AttributeError"):
+            # A test for the name anywhere in the file is taken to guard every use of it.
+            text = self._module.text
+            if f'"{value.name}"' not in text and f"'{value.name}'" not in text:
+                self._note_missing("call", value, node.lineno, place)
+        return True
+
+    def _call(self, node: ast.Call, place: _Place) -> None:
+        if _is_idle(node.func, place):
+            return
+        resolver, arguments = self._resolver, arguments_of(node)
+        value = resolver.evaluate(place.scope, node.func)
+        if isinstance(value, Function) and not self._module.is_foreign(value.module):
+            return
+        callee = self._callees.of(value)
+        inexact = None
+        if isinstance(node.func, ast.Attribute):
+            receiver = resolver.evaluate(place.scope, node.func.value)
+            if isinstance(receiver, Super) and node.func.attr == "__init__":
+                callee = self._callees.inherited_initializer(receiver.cls)
+        instance = value.receiver if isinstance(value, Method) else value
+        if callee and isinstance(instance, Instance) and not instance.exact:
+            inexact = (instance.cls, callee.name.rpartition(".")[2])
+        if isinstance(value, Class):
+            self._instantiation(value, node.lineno, place)
+        if not (callee and arguments and self._module.is_foreign(callee.module)):
+            return
+        if mismatch := callee.signature.mismatch(arguments):
+            problem = f"calls {callee.name}, but in {{target}} {mismatch.text}"
+            fault = self._call_fault(callee, node.lineno, problem, mismatch.symptoms)
+            self._note_call(replace(fault, inexact=inexact), place)
+        else:
+            self._called_well.add(callee.slots)
+
+    def _instantiation(self, cls: Class, line: int, place: _Place) -> None:
+        for method in self._resolver.classes.unimplemented(cls):
+            if self._module.is_foreign(method.module):
+                name = method.node.name
+                problem = f"creates {cls.name}, which lacks '{name}', abstract in {{target}}"
+                symptoms, slots = (f"abstract class {cls.node.name}",), ((cls.node.name, name),)
+                fault = Fault("call", self._module, line, method.module, problem, symptoms)
+                self._note_call(replace(fault, slots=slots), place)
+
+    def _call_fault(
+        self, callee: Callee, line: int, problem: str, symptoms: tuple[str, ...]
+    ) -> Fault:
+        details = (
+            ("it takes", f"{callee.name.rpartition('.')[2]}{callee.signature}"),
+            ("defined", f"{callee.module.file}:{callee.line}"),
+        )
+        return Fault(
+            "call", self._module, line, callee.module, problem, symptoms, details, callee.slots
+        )
+
+    def _note_call(self, fault: Fault, place: _Place) -> None:
+        kind, runs = self._verdict(place)
+        # `except TypeError` around a call is how code tries one signature and then another.
+        if runs is not False and "TypeError" not in place.caught:
+            doubtful = place.in_fallback or (kind == Test.API and runs is None)
+            self.faults.append(replace(fault, doubtful=doubtful, function=place.function))
+
+    def _note_missing(self, check: str, missing: Missing, line: int, place: _Place) -> None:
+        holder, name = missing.holder, missing.name
+        target = holder.module if isinstance(holder, Class) else holder
+        if not self._module.is_foreign(target):
+            return
+        holders = [holder.name]
+        if isinstance(holder, Class):
+            holders = [one.node.name for one in self._resolver.classes.known_order(holder)]
+        verb, lacks = ("imports", f"{holder.name}.{name}") if check == "import" else ("uses", "")
+        problem = f"{verb} {holder.name}.{name}, which {{target}} doesn't have"
+        symptom = f"'{holder.name}.{name}'" if missing.is_module else f"'{name}'"
+        slots = tuple((one, name) for one in holders)
+        if missing.is_module:
+            slots = ((MODULE_TABLE, f"{holder.name}.{name}"),)
+        fault = Fault(check, self._module, line, target, problem, (symptom,), (), slots)
+        self.faults.append(replace(fault, lacks=lacks, function=place.function))
+
+    def _is_unguarded(self, place: _Place, error: str) -> bool:
+        if place.in_fallback or guards.catches(place.caught, error):
+            return False
+        is_plain = self._verdict(place)[0] == Test.ORDINARY
+        return is_plain and not guards.is_only_tried(self._module, place.function, error)
+
+    def _verdict(self, place: _Place) -> tuple[Test, bool | None]:
+        """The strongest kind of test around a place, and whether the version tests let it run."""
+        strongest, runs = Test.ORDINARY, True
+        for test, wanted in place.conditions:
+            kind, result = guards.judge(test, self._module, self._resolver.modules.python)
+            strongest = max(strongest, kind)
+            if result is not None and result != wanted:
+                return kind, False
+            runs = runs and (kind != Test.API or result is not None)
+        return strongest, runs or None

@@ -1,0 +1,279 @@
+"""The environment's modules: whose each one is, its text, and the imports that it mentions."""
+
+import ast
+import re
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+from packaging.requirements import Requirement
+
+from bakeproof.check.rules.calls.bindings import (
+    Bindings,
+    Imported,
+    absolute_module,
+    collect_bindings,
+)
+from bakeproof.check.rules.calls.source import MAX_SOURCE_BYTES, Source
+from bakeproof.core.image_text import read_bytes
+from bakeproof.pyenv.distribution import Distribution
+from bakeproof.pyenv.environment import PythonEnv
+from bakeproof.pyenv.module_finder import Module
+from bakeproof.pyenv.requirements import Demand
+
+STDLIB = "the standard library"
+# A package with more source files than this is large: reading all of it has to be worth the time.
+SMALL_PACKAGE = 60
+
+# Searching for the keyword and reading back is quicker than trying the start of every line.
+_IMPORT = re.compile(r"import\b[ \t]*(\([^)]*\)|[^\n;\\]*(?:\\\n[^\n;\\]*)*)")
+_BEFORE_IMPORT = re.compile(r"([ \t]*|[^\n\"']*[:;][ \t]*)(?:from[ \t]+(\.*)([\w.]*)[ \t]+)?")
+_ALIAS = re.compile(r"([\w.*]+)(?:\s+as\s+(\w+))?")
+# Ways for a module to gain names that no statement of its own binds.
+_DYNAMIC_NAMES = re.compile(
+    r"globals\(\)(?!\.get\(|\.keys\(|\.items\(|\.copy\(|\[[^\]\n]*\](?! *=[^=]))"
+    r"|vars\(\)|exec\(|modules(?:\[|\.get\()__name__|import_module\(__name__\)"
+    r"|global_enum|_convert_\(|\n(?:for [^\n]*\n[ \t]+)?locals\(\)"
+)
+_DYNAMIC_HINTS = (
+    "globals()",
+    "vars()",
+    "exec(",
+    "__name__",
+    "global_enum",
+    "_convert_(",
+    "locals()",
+)
+_CALL_STATEMENT = re.compile(r"\n(?: {4}|if .*?)?\b(\w+)[\w.]*\(")
+_PASSES_OWN_NAME = re.compile(r"\n[\w.]+\(\s*(?:\w+=)?__name__\b")
+_IMPORT_TRICKS = re.compile(
+    r"sys\.modules(?:\[[^\n]*\] *=[^=]|\.update|\.setdefault)|meta_path|path_hooks"
+    r"|__path__(?: *\+?=|\.append|\.insert|\.extend)|declare_namespace"
+    r"|globals\(\)\.update\([^\n]*(?:__dict__|vars\()|submodule_search_locations"
+)
+
+
+class Mention(NamedTuple):
+    """An import as a text search sees it."""
+
+    imported: Imported
+    bound_as: str
+    top_level: bool  # not indented, so it runs whenever the module is imported
+
+
+class PythonModule:
+    def __init__(self, python: PythonEnv, found: Module, package: str, kin: frozenset[str]) -> None:
+        self._kin = kin
+        self._python = python
+        self.name = found.name
+        self.file = found.file
+        self.folders = found.folders
+        self.package = package  # its distribution, or else its top-level name
+        self.parent = self.name if self.folders else self.name.rpartition(".")[0]
+
+    def __repr__(self) -> str:
+        return f"<module {self.name}>"
+
+    def is_foreign(self, other: "PythonModule") -> bool:
+        """Whether the two can have drifted apart."""
+        return other.package not in self._kin
+
+    def forget_text(self) -> None:
+        """Saves memory. It is read again if it is needed."""
+        if "bindings" not in self.__dict__:
+            self.__dict__.pop("source", None)
+
+    @property
+    def was_read(self) -> bool:
+        return "source" in self.__dict__
+
+    @cached_property
+    def source(self) -> Source | None:
+        if not (self.file or "").endswith(".py"):
+            return None
+        data = read_bytes(self._python.root, self.file or "", MAX_SOURCE_BYTES + 1)
+        status = None if data else self._python.root.stat(self.file or "")
+        unreadable = status is not None and status.st_size > 0
+        return None if unreadable or len(data) > MAX_SOURCE_BYTES else Source(data)
+
+    @property
+    def text(self) -> str:
+        return self.source.text if self.source else ""
+
+    def raw_text(self) -> str:
+        """For a quick search. It reads the file anew unless its text is at hand."""
+        if self.was_read or self.file is None:
+            return self.text
+        return read_bytes(self._python.root, self.file, MAX_SOURCE_BYTES).decode("latin-1")
+
+    @cached_property
+    def mentions(self) -> tuple[Mention, ...]:
+        found: list[Mention] = []
+        text = self.text
+        for match in _IMPORT.finditer(text):
+            end = match.start()
+            start = text.rfind("\n", max(end - 300, 0), end) + 1
+            if start and (before := _BEFORE_IMPORT.fullmatch(text, start, end)):
+                indent, dots, origin = before.groups("")
+                module = absolute_module(origin, len(dots), self.parent) if dots else origin
+                found += _mentions(module, match[1], not indent)
+        return tuple(found)
+
+    def outline(self) -> list[ast.stmt] | None:
+        """Parsed anew each time: syntax trees take fifty times the memory of their text."""
+        statements = self.source.outline() if self.source else None
+        if statements is not None and "bindings" not in self.__dict__:
+            self.bindings = collect_bindings(statements, self.parent, self.text)
+        return statements
+
+    @cached_property
+    def bindings(self) -> Bindings | None:
+        """None for a namespace package, an extension, or a file that doesn't parse."""
+        return None if self.outline() is None else self.bindings
+
+    @cached_property
+    def has_dynamic_names(self) -> bool:
+        if self.bindings is None or "__getattr__" in self.bindings.names:
+            return True
+        text = self.text
+        return any(hint in text for hint in _DYNAMIC_HINTS) and bool(_DYNAMIC_NAMES.search(text))
+
+    @cached_property
+    def plays_import_tricks(self) -> bool:
+        """Whether it may supply modules that have no file of their name."""
+        return self.source is None or bool(_IMPORT_TRICKS.search(self.text))
+
+    @cached_property
+    def declared_all(self) -> frozenset[str] | None:
+        """`__all__`, where one plain assignment is all there is to it."""
+        if self.text.count("__all__") != 1:
+            return None
+        listed = re.search(r"\n__all__[^=\n]*= *[\[(]([\w\s,'\"]*)[\])] *\n", self.text)
+        return frozenset(re.findall(r"\w+", listed[1])) if listed else None
+
+
+class Modules:
+    def __init__(self, python: PythonEnv) -> None:
+        self.python = python
+        self._by_name: dict[str, PythonModule | None] = {}
+        self._loaded: dict[Imported, PythonModule | None] = {}
+        self._kin_of: dict[str, frozenset[str]] = {}
+        self._stdlib = f"{python.install.stdlib}/"
+
+    def __iter__(self) -> Iterator[PythonModule]:
+        """Those that have been asked for so far."""
+        return filter(None, list(self._by_name.values()))
+
+    def get(self, name: str) -> PythonModule | None:
+        if name not in self._by_name:
+            self._by_name[name] = None
+            if found := self.python.modules.locate(name):
+                package = self._package(found)
+                self._by_name[name] = PythonModule(self.python, found, package, self._kin(package))
+        return self._by_name[name]
+
+    def deepest(self, name: str) -> PythonModule | None:
+        """The module itself, or else its nearest ancestor that is there."""
+        module = self._by_name.get(name)
+        while name and module is None:
+            module, name = self.get(name), name.rpartition(".")[0]
+        return module
+
+    def gets_names_from_helper(self, module: PythonModule) -> bool:
+        """Whether it calls something that can reach back into it, as lazy importers do."""
+        if _PASSES_OWN_NAME.search(module.text):
+            return True
+        statements = set(_CALL_STATEMENT.findall(module.text))
+        called = (m.imported for m in module.mentions if m.bound_as in statements)
+        helpers = {one for one in map(self.loaded_by, called) if one and one.package != STDLIB}
+        return any("f_globals" in helper.text for helper in helpers)
+
+    def is_swapped(self, module: PythonModule) -> bool:
+        """Whether its package may put another module in its place, as `nixl` does with `_api`."""
+        package, _, name = module.name.rpartition(".")
+        parent = self.get(package) if package else None
+        if parent is None or parent.source is None or not parent.plays_import_tricks:
+            return False
+        is_stub = "def " not in module.text and "class " not in module.text
+        return is_stub and re.search(rf"""["'.]{re.escape(name)}["']""", parent.text) is not None
+
+    def is_small(self, package: str) -> bool:
+        found = self.python.distribution(package)
+        return found is None or sum(file.endswith(".py") for file in found.files) <= SMALL_PACKAGE
+
+    def _kin(self, package: str) -> frozenset[str]:
+        """A package, and those that a large one pins to the very version that is installed.
+
+        vLLM was released against its one torch, and following it there would triple the time.
+        """
+        if package not in self._kin_of:
+            kin = {package, STDLIB}
+            pending = [] if self.is_small(package) else [self.python.distribution(package)]
+            while pending:
+                found = pending.pop()
+                for needed in found.requires if found else ():
+                    pinned = self.python.distribution(needed.name)
+                    if pinned and pinned.name not in kin and _pins(needed, pinned):
+                        kin.add(pinned.name)
+                        pending.append(pinned)
+            self._kin_of[package] = frozenset(kin)
+        return self._kin_of[package]
+
+    def loaded_by(self, imported: Imported) -> PythonModule | None:
+        """The innermost module that the import runs."""
+        if imported not in self._loaded:
+            module = self.deepest(imported.module)
+            if module and module.folders and imported.name and module.name == imported.module:
+                module = self.get(f"{module.name}.{imported.name}") or module
+            self._loaded[imported] = module
+        return self._loaded[imported]
+
+    def of_package(self, package: str) -> Iterator[PythonModule]:
+        """Every importable source module of a distribution, or of an unowned top-level name."""
+        distribution = self.python.distribution(package)
+        pending = list(distribution.top_level if distribution else [package])
+        seen_folders: set[str | None] = set()
+        while pending:
+            module = self.get(pending.pop())
+            if module is None:
+                continue
+            if module.package == package and (module.file or "").endswith(".py"):
+                yield module
+            for folder in module.folders:
+                real = self.python.root.resolve(folder)
+                if real not in seen_folders:  # a link may lead back up
+                    seen_folders.add(real)
+                    pending += (f"{module.name}.{stem}" for stem in self._stems(folder))
+
+    def _stems(self, folder: str) -> list[str]:
+        stems = {name.removesuffix(".py") for name in self.python.root.listdir(folder)}
+        stems -= {"__init__", "__pycache__"}
+        return sorted(filter(str.isidentifier, stems), reverse=True)
+
+    def _package(self, found: Module) -> str:
+        path = found.file or next(iter(found.folders), "")
+        owner = self.python.owner(path) if found.file else None
+        if owner:
+            return owner.name
+        if path.startswith(self._stdlib) and "-packages/" not in path[len(self._stdlib) :]:
+            return STDLIB
+        # A file that a patch or a build added belongs with its neighbours.
+        parent = self.get(found.name.rpartition(".")[0]) if "." in found.name else None
+        return parent.package if parent else found.name
+
+
+@lru_cache(maxsize=1 << 14)  # the same lines head file after file
+def _mentions(module: str, names: str, top_level: bool) -> tuple[Mention, ...]:
+    found = []
+    for name, alias in _ALIAS.findall(names):
+        imported = Imported(module, name) if module else Imported(name, None)
+        found.append(Mention(imported, alias or name, top_level))
+        if "." in name and not alias:  # `import a.b` also binds `a`
+            top = name.partition(".")[0]
+            found.append(Mention(Imported(top, None), top, top_level))
+    return tuple(found)
+
+
+def _pins(requirement: Requirement, installed: Distribution) -> bool:
+    exact = any(one.operator == "==" and "*" not in one.version for one in requirement.specifier)
+    return exact and Demand(requirement, None, "", installed, ()).met

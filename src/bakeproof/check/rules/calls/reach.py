@@ -1,0 +1,119 @@
+"""Which modules the contract requires, and which others are worth a look."""
+
+import re
+from collections import deque
+from collections.abc import Iterable, Iterator
+
+from bakeproof.check.rules.calls.bindings import Imported
+from bakeproof.check.rules.calls.faults import Fault
+from bakeproof.check.rules.calls.modules import STDLIB, Modules, PythonModule
+from bakeproof.check.rules.packages.wanted import Wanted
+
+# Shipped with a package, but no part of what it does.
+_NOT_PRODUCT = re.compile(
+    r"(?:^|\.)(?:_?tests?|_?testing|examples?|benchmarks?|docs?|conftest|setup|test_\w+|\w+_tests?)"
+    r"(?:\.|$)"
+)
+# What is imported at start-up is followed to the end. Behind a lazy import, a large dependency
+# is followed only this many modules deep: all of it would be most of the image.
+_DEPTH_BEHIND_LAZY_IMPORTS = 2
+
+
+class Reach:
+    def __init__(self, modules: Modules, wanted: Wanted) -> None:
+        self._modules = modules
+        self._wanted = wanted
+        self.starts = [module for module in map(modules.deepest, wanted.modules) if module]
+        self.named = {*wanted.named, *(module.package for module in self.starts)} - {STDLIB}
+        # Of any other package, only the imports in its required modules are checked.
+        self.read_whole = self.named | set(self._small_or_plugin())
+        # Each required module, and the one whose import brought it in.
+        self.required: dict[PythonModule, PythonModule | None] = {}
+        self._follow(self.starts, lazily=False)
+        self._follow(self._entrances(), lazily=False)
+        self._follow([m for m in self.required if m.package in self.read_whole], lazily=True)
+        self._in_use = set(self.required)
+        rest = (module for name in sorted(self.named) for module in self._product(name))
+        self._follow([module for module in rest if module not in self.required], lazily=True)
+
+    def touches(self, fault: Fault) -> bool:
+        """Whether what the contract requires can run into the fault."""
+        module, caller, is_small = fault.module, fault.called_from, self._modules.is_small
+        if fault.doubtful or module not in self.required:
+            return False
+        if caller and caller not in self.required and not is_small(caller.package):
+            return False
+        if module not in self._in_use and not is_small(module.package):
+            # Otherwise it is an optional integration that nothing loads, such as `ray.llm`.
+            return fault.target is None or self._depends_on(module.package, fault.target.package)
+        if module.package in self.named or not fault.function.startswith("_"):
+            return True
+        # A dependency's private function counts only if something mentions it.
+        kin = (other for other in self.required if other.package == module.package)
+        mentions = sum(other.text.count(fault.function) for other in kin)
+        return mentions > 1 or fault.function.endswith("__")
+
+    def chain(self, module: PythonModule) -> tuple[str, ...]:
+        names: list[str] = []
+        step: PythonModule | None = module
+        while step:
+            names.insert(0, step.name)
+            step = self.required.get(step)
+        return tuple(names)
+
+    def to_inspect(self) -> list[PythonModule]:
+        others = sorted(self.read_whole - self.named)
+        whole = (module for name in others for module in self._product(name))
+        return list(dict.fromkeys((*self.required, *whole)))
+
+    def _depends_on(self, package: str, other: str) -> bool:
+        own = (d for d in self._wanted.closure.demands if d.by and d.by.name == package)
+        return any(demand.installed and demand.installed.name == other for demand in own)
+
+    def _entrances(self) -> Iterator[PythonModule]:
+        """The top-level modules and the entry points of the named distributions."""
+        for found in filter(None, map(self._modules.python.distribution, sorted(self.named))):
+            names = (*found.top_level, *(entry.module for entry in found.entry_points))
+            products = (name for name in names if not _NOT_PRODUCT.search(name))
+            yield from filter(None, map(self._modules.get, products))
+
+    def _product(self, package: str) -> Iterator[PythonModule]:
+        for module in self._modules.of_package(package):
+            if not _NOT_PRODUCT.search(module.name) or module in self.required:
+                yield module
+
+    def _small_or_plugin(self) -> Iterator[str]:
+        hosts = {name.replace("-", "_") for name in self.named}
+        for found in self._modules.python.distributions:
+            extends = any(entry.group.partition(".")[0] in hosts for entry in found.entry_points)
+            if extends or self._modules.is_small(found.name):
+                yield found.name
+
+    def _follow(self, starts: Iterable[PythonModule], lazily: bool) -> None:
+        queue = deque((module, 0) for module in dict.fromkeys(starts))
+        for module, _ in queue:
+            self.required.setdefault(module, None)
+        while queue:
+            module, depth = queue.popleft()
+            is_whole = module.package in self.read_whole
+            for imported, always in self._imports(module, lazily and is_whole):
+                loaded = self._modules.loaded_by(imported)
+                if loaded is None or loaded in self.required or loaded.package == STDLIB:
+                    continue
+                if always or loaded.package in self._wanted.closure or loaded.package in self.named:
+                    inward = 0 if loaded.package in self.read_whole or not lazily else depth + 1
+                    if inward <= _DEPTH_BEHIND_LAZY_IMPORTS:
+                        self.required[loaded] = module
+                        queue.append((loaded, inward))
+            if not is_whole:
+                module.forget_text()
+
+    def _imports(self, module: PythonModule, lazily: bool) -> Iterator[tuple[Imported, bool]]:
+        """What the module may load, and whether it always does."""
+        yield Imported(module.name.rpartition(".")[0], None), True
+        yield from ((m.imported, m.top_level) for m in module.mentions if m.top_level or lazily)
+        if lazily and module.package in self.named:
+            # Registries name workers and connectors in strings.
+            top = re.escape(module.name.partition(".")[0])
+            for name in re.findall(rf"""({top}\.[\w.]+)["':]""", module.text):
+                yield Imported(name, None), False

@@ -1,0 +1,159 @@
+"""Whether the ENTRYPOINT, the CMD and the required programs can be started at all."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+
+from bakeproof.check.finding import Finding, Severity
+from bakeproof.check.image import scripts
+from bakeproof.check.image.scripts import Fault
+from bakeproof.check.image.shell import SHELLS, unwrap
+from bakeproof.check.image.subject import Subject
+from bakeproof.check.rules.required import module_is_absent
+from bakeproof.contract.model import split_command
+from bakeproof.pyenv.environment import PythonEnv
+
+_CONSOLE_IMPORT = re.compile(rb"^from ([\w.]+) import \w+\s*$.*sys\.exit\(", re.M | re.S)
+
+
+def check_entrypoint(subject: Subject) -> list[Finding]:
+    words = (*subject.entrypoint, *subject.cmd)
+    if not words:
+        return []
+    label = "ENTRYPOINT" if subject.entrypoint else "CMD"
+    if fault := line_fault(subject, words):
+        return [_finding("entrypoint", label, fault)]
+    handover = subject.handover
+    if handover and (fault := line_fault(subject, handover.words, by_shell=True)):
+        severity = Severity.ERROR if handover.is_certain else Severity.WARNING
+        label = "CMD" if handover.words == subject.cmd else f"the last line of {label}"
+        return [_finding("entrypoint", label, fault, severity)]
+    return []
+
+
+def check_commands(subject: Subject) -> dict[str, Finding]:
+    """The contract's commands that can't start, each with the reason."""
+    findings = {}
+    for command in subject.contract.commands:
+        settings, words = split_command(command)
+        if "PATH" in settings or "PATH" in subject.contract.probe_env:
+            continue
+        if fault := line_fault(subject, words):
+            findings[command] = _finding("command", f"`{command}`", fault)
+    return findings
+
+
+def check_scripts(subject: Subject) -> list[Finding]:
+    """The programs that distributions installed: errors for those that the contract names."""
+    if subject.python is None:
+        return []
+    named = {requirement.name for requirement in subject.contract.distributions}
+    by_problem: dict[tuple[str, Severity], list[tuple[str, Fault]]] = {}
+    for distribution in subject.python.required(
+        subject.contract.distributions
+    ).distributions.values():
+        entry_points = {entry.name for entry in distribution.entry_points}
+        for path in filter(subject.root.is_file, distribution.scripts):
+            if posixpath.basename(path) not in entry_points:
+                continue  # a helper that it put in bin/, which may be meant for `source`
+            if fault := scripts.program_fault(subject, path, by_shell=True):
+                severity = Severity.ERROR if distribution.name in named else Severity.WARNING
+                by_problem.setdefault((fault.problem, severity), []).append(
+                    (distribution.name, fault)
+                )
+    return [
+        Finding(
+            "entrypoint",
+            severity,
+            fault.path,
+            f"{fault.path} {fault.problem}",
+            fault.hint,
+            chain=(name,),
+            details=(("and", f"{len(others)} more scripts"),) if others else (),
+            symptoms=tuple(f"{one.path} {one.problem}" for _, one in [(name, fault), *others]),
+        )
+        for (_, severity), ((name, fault), *others) in by_problem.items()
+    ]
+
+
+def _finding(check: str, label: str, fault: Fault, severity: Severity = Severity.ERROR) -> Finding:
+    cause = f"{fault.path} {fault.problem}"
+    message = f"{label} can't start: {cause}"
+    return Finding(check, severity, fault.path, message, fault.hint, symptoms=(cause,))
+
+
+def line_fault(subject: Subject, words: Sequence[str], by_shell: bool = False) -> Fault | None:
+    for depth, line in enumerate(unwrap(words)):
+        program = subject.which(line[0]) or next(iter(subject.candidates(line[0])), None)
+        if program is None:
+            return _missing(subject, line[0])
+        fault = scripts.program_fault(subject, program, by_shell=by_shell or depth > 0)
+        if fault := fault or _argument_fault(subject, program, line[1:]):
+            return fault
+    return None
+
+
+def _missing(subject: Subject, word: str) -> Fault:
+    path = subject.absolute(word)
+    if "/" in word and subject.root.is_dir(path):
+        return Fault(word, "is a folder", "name the program inside it")
+    folders = [""] if "/" in word else subject.env.get("PATH", "").split(":")
+    for link in (subject.absolute(posixpath.join(folder, word)) for folder in folders):
+        if target := subject.root.readlink(link):
+            return Fault(link, f"is a link to {target}, which is missing", "install what it names")
+    problem = "is missing" if "/" in word else "is not on PATH"
+    if word.startswith("["):
+        return Fault(word, problem, "the exec form is JSON: use double quotes")
+    if " " in word.strip():
+        return Fault(word, problem, "in the exec form, give each word as an item of its own")
+    if "$" in word:
+        return Fault(word, problem, "only a shell expands variables: start it with `sh -c`")
+    for folder in _other_folders(subject) if "/" not in word else ():
+        if subject.root.is_file(posixpath.join(folder, word)):
+            return Fault(word, problem, f"it is in {folder}: add that to PATH with ENV")
+    return Fault(word, problem, "install it, and see whether the step that should have failed")
+
+
+def _other_folders(subject: Subject) -> Iterator[str]:
+    yield from (subject.workdir, f"{subject.env.get('HOME', '/root')}/.local/bin")
+    if subject.python:
+        yield f"{subject.python.install.prefix}/bin"
+    for parent in ("/opt", "/usr/local", "/"):
+        yield from (posixpath.join(parent, name, "bin") for name in subject.root.listdir(parent))
+
+
+def _argument_fault(subject: Subject, program: str, arguments: Sequence[str]) -> Fault | None:
+    """An interpreter's script or module must be there too."""
+    is_shell = posixpath.basename(program) in SHELLS
+    if not is_shell and not scripts.is_python(program):
+        return None
+    arguments = [word for word in arguments if word not in ("-u", "-B", "-O", "-e", "-x", "-eu")]
+    if len(arguments) > 1 and arguments[0] == "-m" and not is_shell:
+        python = PythonEnv.discover(subject.root, subject.env, program)
+        if python and module_is_absent(subject, python, arguments[1]):
+            hint = f"install it for {shlex.quote(program)}, or correct its name"
+            return Fault(program, f"has no module named '{arguments[1]}'", hint)
+    if not arguments or arguments[0].startswith(("-", "+")) or set(arguments[0]) & set("$*?~`"):
+        return None
+    path = subject.absolute(arguments[0])
+    if not subject.root.exists(path) and not (is_shell and subject.candidates(arguments[0])):
+        return Fault(path, "is missing", "COPY it into the image, or correct WORKDIR")
+    return scripts.line_end_fault(subject, path) if is_shell else None
+
+
+def entry_module(subject: Subject) -> tuple[str, str] | None:
+    """The Python and the module behind an ENTRYPOINT that is a console script.
+
+    The ENTRYPOINT itself is never run, since it starts a server. Importing its module is safe.
+    """
+    program = subject.started_program
+    python = scripts.interpreter_of(subject, program) if program else None
+    if not program or not python or not scripts.is_python(python):
+        return None
+    if any(subject.which(split_command(c)[1][0]) == program for c in subject.contract.commands):
+        return None
+    head = scripts.read_head(subject.root, program)
+    found = _CONSOLE_IMPORT.search(head) if head.count(b"\n") < 20 else None
+    is_installed = subject.python is not None and subject.python.owner(program) is not None
+    return (python, found[1].decode()) if found and is_installed else None

@@ -1,0 +1,59 @@
+"""Traces of an install step that went wrong while the build went on."""
+
+import posixpath
+import re
+
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from bakeproof.check.finding import Finding, Severity
+from bakeproof.check.image.subject import Subject
+
+_REDIRECT = re.compile(r"=(\d{1,9}(?:\.\d{1,9}){0,5})(?:[\w.,!=*+-]*)")
+# The first package that pip names is the first that it was asked for.
+_ASKED_FOR = re.compile(r"^(?:Collecting|Requirement already satisfied:) ([A-Za-z0-9._-]+)", re.M)
+_MAX_LOG_BYTES = 1 << 16
+
+
+def check_leftovers(subject: Subject) -> list[Finding]:
+    """An unquoted `pip install pkg>=1.2` installs any version and writes a file named `=1.2`."""
+    root = subject.root
+    folders = {"/", subject.workdir, *(f"/{name}" for name in root.listdir("/"))} - root.skipped
+    return [
+        _redirect_finding(subject, path, found[1])
+        for folder in sorted({root.resolve(folder) or "/" for folder in folders})
+        for name in root.listdir(folder)
+        if (found := _REDIRECT.fullmatch(name))
+        if root.is_file(path := posixpath.join(folder, name))
+    ]
+
+
+def _redirect_finding(subject: Subject, path: str, minimum: str) -> Finding:
+    log = (subject.root.read_bytes(path, _MAX_LOG_BYTES) or b"").decode(errors="replace")
+    asked = [
+        canonicalize_name(found[1])
+        for found in _ASKED_FOR.finditer(log)
+        if "(from " not in log[found.end() :].partition("\n")[0]
+    ]
+    severity, details = Severity.WARNING, []
+    # With several packages on the line, the log doesn't tell which one the bound was for.
+    if subject.python and len(asked) == 1 and (installed := subject.python.distribution(asked[0])):
+        details.append(("installed", f"{installed.name} {installed.version}"))
+        is_required = installed in subject.python.required(subject.contract.distributions)
+        if is_required and _is_older(installed.version, minimum):
+            severity = Severity.ERROR
+    return Finding(
+        "package",
+        severity,
+        path,
+        f"{path} was written by an unquoted `>={minimum}`, which the installer never saw",
+        f"quote the requirement in the RUN step: pip install 'name>={minimum}'",
+        details=tuple(details),
+    )
+
+
+def _is_older(version: str, minimum: str) -> bool:
+    try:
+        return Version(version) < Version(minimum)
+    except ValueError:
+        return False

@@ -1,0 +1,104 @@
+"""What loads today and is unsafe or fragile all the same: run paths, settings and toolkit mixes."""
+
+import fnmatch
+from collections.abc import Iterator
+
+from bakeproof.check.finding import Finding, Severity
+from bakeproof.check.rules.native.ld_cache import CACHE_PATH
+from bakeproof.check.rules.native.process import preloads
+from bakeproof.check.rules.native.survey import Survey
+from bakeproof.check.rules.native.toolkits import Mix
+from bakeproof.check.rules.native.wording import some
+
+_SHARED_FOLDERS = ("/tmp/", "/var/tmp/", "/dev/shm/")
+_WORKING_DIRECTORY = "searches the working directory"
+
+
+def unsafe_run_paths(survey: Survey) -> list[Finding]:
+    """Published wheels are full of these and still start, so each package gets one warning.
+
+    Only the working directory, in a file that the contract lists or relinks, is an error.
+    """
+    subject = survey.subject
+    listed = set(map(subject.root.resolve, subject.contract.files))
+    groups: dict[tuple[str, str, bool], list[tuple[str, str, str]]] = {}
+    for path, elf in survey.inventory.files.items():
+        tag, text = elf.run_path
+        danger = next(filter(None, map(_danger, text.split(":"))), None) if text else None
+        if text and danger and survey.inventory.runs(elf):
+            relinked = any(fnmatch.fnmatchcase(path, r.match) for r in subject.contract.relinks)
+            vouched = (path in listed or relinked) and danger == _WORKING_DIRECTORY
+            home = path if vouched else survey.inventory.owners.home_of(path)
+            groups.setdefault((home, danger, vouched), []).append((path, tag, text))
+    findings = []
+    for (_, danger, vouched), [(path, label, text), *others] in groups.items():
+        also = [("also in", some(other[0] for other in others))] if others else []
+        findings.append(
+            Finding(
+                "runpath",
+                Severity.ERROR if vouched else Severity.WARNING,
+                path,
+                f"{label} {danger}",
+                "a library planted there gets loaded: keep only $ORIGIN and absolute folders "
+                "that users can't write to (patchelf --set-rpath)",
+                details=((label, text), *also),
+            )
+        )
+    return findings
+
+
+def _danger(element: str) -> str | None:
+    if not element.startswith(("/", "$ORIGIN", "${ORIGIN}")):
+        return _WORKING_DIRECTORY
+    shared = next((top for top in _SHARED_FOLDERS if f"{element}/".startswith(top)), None)
+    return shared and f"searches {shared[:-1]}, where anyone can write"
+
+
+def loader_settings(survey: Survey) -> Iterator[Finding]:
+    warning, value = Severity.WARNING, survey.subject.env.get("LD_LIBRARY_PATH", "")
+    if value and _WORKING_DIRECTORY in map(_danger, value.replace(";", ":").split(":")):
+        yield Finding(
+            "runpath",
+            warning,
+            "LD_LIBRARY_PATH",
+            f"LD_LIBRARY_PATH {_WORKING_DIRECTORY}",
+            "drop its empty or relative element; `dir:$LD_LIBRARY_PATH` leaves one if it was unset",
+            details=(("value", value),),
+        )
+    for name in preloads(survey.loader, survey.subject.env):
+        is_hosts = name.rpartition("/")[2] in survey.subject.contract.host_libraries
+        if not is_hosts and not survey.any_program.fork().dlopen(name).scope:
+            yield Finding(
+                "library",
+                warning,
+                name,
+                f"{name} can't be preloaded, so every program starts without it",
+                "install it, or take it out of LD_PRELOAD and /etc/ld.so.preload",
+            )
+    if not survey.loader.cache and survey.loader.cache_damage:
+        message = f"ld.so.cache is damaged: {survey.loader.cache_damage}"
+        yield Finding("library", warning, CACHE_PATH, message, "run ldconfig")
+
+
+def toolkit_mixes(survey: Survey) -> list[Finding]:
+    """Required files that do load, but bring a second toolkit version into the process."""
+    findings: dict[tuple[str, Mix], Finding] = {}
+    for attempt in survey.attempts:
+        entry = attempt.entry
+        if not (entry.need and entry.module) or attempt.faults:
+            continue
+        for file in attempt.load.scope:
+            mix = survey.toolkits.mix(file.elf.soname or "")
+            key = mix and (survey.inventory.owners.home_of(entry.path), mix)
+            if mix and key and key not in findings and not survey.toolkits.twin(entry.path, mix):
+                findings[key] = Finding(
+                    "toolkit",
+                    Severity.WARNING,
+                    entry.path,
+                    f"{key[0]} loads {mix.toolkit} {mix.built_for} ({file.elf.soname}), "
+                    f"in a {mix.toolkit} {mix.in_image} image",
+                    f"install its build for {mix.toolkit} {mix.in_image}; "
+                    "two runtimes in one process share no state",
+                    attempt.chain_to(file),
+                )
+    return list(findings.values())

@@ -1,0 +1,81 @@
+"""Loads every native file of an image, in a model of the process that would load it."""
+
+from functools import cached_property
+
+from bakeproof.check.image.subject import Subject
+from bakeproof.check.rules.native.attempt import Attempt, Refusal, Refused, judge
+from bakeproof.check.rules.native.binding import Binder
+from bakeproof.check.rules.native.entries import Entries, Entry, Kind, Need
+from bakeproof.check.rules.native.inventory import Inventory, Unusable
+from bakeproof.check.rules.native.plugins import Plugins
+from bakeproof.check.rules.native.process import HostUse, Process
+from bakeproof.check.rules.native.python_process import PythonProcess
+from bakeproof.check.rules.native.search import Loader
+from bakeproof.check.rules.native.toolkits import Toolkits
+from bakeproof.elf.dynamic import Elf
+
+
+class Survey:
+    def __init__(self, subject: Subject) -> None:
+        self.subject = subject
+        self.inventory = Inventory(subject)
+        self.loader = Loader.of_image(self.inventory)
+        self.toolkits = Toolkits(self.inventory)
+        self.binder = Binder()
+        self.python: PythonProcess | None = None
+        if subject.python:
+            self.python = PythonProcess(subject.python, self.loader, self.binder, self.toolkits)
+        self.entries = Entries(self.inventory, self.python.order if self.python else None)
+        self.any_program = Process(self.loader)
+        self.any_program.start(None)
+        self._loaders = {(self.loader.path, self.loader.machine): self.loader}
+
+    @cached_property
+    def attempts(self) -> list[Attempt]:
+        """One for each file that stands alone. A library is judged with whatever links to it."""
+        attempts = []
+        tried: set[str] = set()
+        linked: set[str] = set()
+        for entry in [*self.entries.named(), *self.entries.others()]:
+            if entry.need is not Need.NAMED and (
+                entry.path in tried or (entry.kind is Kind.LIBRARY and entry.path in linked)
+            ):
+                continue
+            attempt = self._attempt(entry)
+            tried.add(entry.path)
+            first = 1 if entry.kind is Kind.LIBRARY else 0  # Trying a library is no use of it.
+            linked.update(file.path for file in attempt.load.scope[first:])
+            attempts.append(attempt)
+        plugins = Plugins(self.inventory, self.binder, self.python, linked)
+        return [plugins.excuse(attempt) if attempt.faults else attempt for attempt in attempts]
+
+    @cached_property
+    def host_uses(self) -> list[HostUse]:
+        uses = (use for attempt in self.attempts for use in attempt.load.host_uses)
+        return list({(use.name, use.needer.path, use.stages): use for use in uses}.values())
+
+    def _attempt(self, entry: Entry) -> Attempt:
+        elf = self.inventory.read(entry.path)
+        if isinstance(elf, Unusable):
+            return Attempt(entry, faults=[Refused(Refusal.UNUSABLE, elf.reason)])
+        if not (self.inventory.starts if entry.kind is Kind.PROGRAM else self.inventory.runs)(elf):
+            return Attempt(entry, faults=[Refused(Refusal.MACHINE, elf.machine)])
+        if entry.kind is Kind.PROGRAM:
+            return self._start(entry, elf)
+        if self.python and (entry.module or self.python.holds(entry.path)):
+            return self.python.attempt(entry)
+        process = self.any_program.fork()
+        load = process.dlopen(entry.opened_as or entry.path)
+        return judge(entry, process, load, self.binder, self.any_program)
+
+    def _start(self, entry: Entry, elf: Elf) -> Attempt:
+        if elf.interpreter is None:
+            return Attempt(entry)  # It is statically linked.
+        interpreter = self.inventory.elf(self.subject.absolute(elf.interpreter))
+        if interpreter is None or interpreter.machine != elf.machine:
+            return Attempt(entry, faults=[Refused(Refusal.INTERPRETER, elf.interpreter)])
+        key = elf.interpreter, elf.machine
+        if key not in self._loaders:
+            self._loaders[key] = Loader(self.inventory, *key)
+        process = Process(self._loaders[key], dict(entry.settings))
+        return judge(entry, process, process.start(entry.path), self.binder, None)

@@ -1,0 +1,148 @@
+"""Files that a RECORD lists and that are missing, changed, or overwritten by another wheel."""
+
+import os
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from bakeproof.check.finding import Finding, Severity
+from bakeproof.check.rules.packages.metadata import doubles, reinstall
+from bakeproof.check.rules.packages.requirements import is_system_package
+from bakeproof.check.rules.packages.wanted import Wanted
+from bakeproof.pyenv.distribution import Distribution
+from bakeproof.pyenv.environment import PythonEnv
+from bakeproof.pyenv.record import RecordEntry, file_digest, normal_digest
+
+# Sizes are compared everywhere. A file of the right size is hashed only if two wheels list it, or
+# if it is Python source of a distribution that the contract names, or of a small one it requires.
+_SMALL_RECORD = 200
+_FILES_SHOWN = 5
+# What images leave out to save space, and no program loads.
+_INERT_SUFFIX = re.compile(r"\.(md|rst|pyi|typed|pxd|pyx|a|exe|dll|bat|png|jpg|svg|ipynb|pem)\Z")
+_INERT_FOLDERS = frozenset({"test", "tests", "doc", "docs", "example", "examples", "benchmarks"})
+_INERT_NAMES = ("license", "licence", "copying", "notice", "authors", "readme", "changelog")
+_BUILD_SCRIPTS = ("setup.py", "conftest.py", "build_backend.", "build_utils.", "__init__.py")
+
+_MISSING, _CHANGED = "missing", "changed"
+
+
+def file_findings(python: PythonEnv, wanted: Wanted) -> Iterator[Finding]:
+    for found in python.distributions:
+        # Doubled metadata is the cause of whatever differs, and is reported as that.
+        if doubles(found, python):
+            continue
+        is_small = len(found.record.entries) <= _SMALL_RECORD
+        thorough = found.name in wanted.named or (is_small and found in wanted.closure)
+        damage: dict[str | Distribution, list[str]] = defaultdict(list)
+        for entry in found.record.entries:
+            if cause := _damage(python, found, entry, thorough):
+                damage[cause].append(entry.path)
+        for cause, paths in damage.items():
+            yield _finding(python, wanted, found, cause, paths)
+
+
+def _damage(
+    python: PythonEnv, found: Distribution, entry: RecordEntry, thorough: bool
+) -> str | Distribution | None:
+    """What happened to one file: it is missing, it changed, or which wheel's it is now."""
+    path = entry.path
+    if path.endswith(".pyc") or path.startswith(f"{found.metadata_dir}/"):
+        return None
+    status = python.root.stat(path)
+    # conda and Linux distributions rewrite and move files, and keep their own lists.
+    if status is None:
+        inside = path.startswith(f"{found.site}/")
+        if is_system_package(found) and not (inside and path.endswith(".py")):
+            return None
+        return None if path.endswith(".py") and python.root.is_file(f"{path}c") else _MISSING
+    if not entry.digest or not python.root.is_file(path):
+        return None
+    rivals = [other for other in python.owners(path) if other.name != found.name]
+    if not rivals and is_system_package(found):
+        return None
+    is_code = thorough and path.endswith(".py")
+    if _matches(python, entry, status, by_hash=is_code or bool(rivals)):
+        return None
+    for rival in rivals:
+        if _matches(python, rival.entry_for(path), status, by_hash=True):
+            return rival
+    # Installers and relocation rewrite the first line of scripts.
+    return None if path in found.scripts and status.st_size else _CHANGED
+
+
+def _matches(python: PythonEnv, entry: RecordEntry, status: os.stat_result, by_hash: bool) -> bool:
+    if entry.size is not None and entry.size != status.st_size:
+        return False
+    digest = normal_digest(entry.digest) if by_hash else None
+    if digest is None:
+        return True
+    try:
+        return digest == file_digest(python.root.host_path(entry.path) or "", digest.split("=")[0])
+    except OSError:
+        return True  # not ours to read, which is the user check's business
+
+
+def _matters(python: PythonEnv, found: Distribution, path: str) -> bool:
+    """Whether a program could load the file, as a part of this distribution."""
+    if path in found.scripts:
+        return True
+    if not path.startswith(f"{found.site}/"):
+        return ".so" in posixpath.basename(path)
+    *folders, name = path[len(found.site) + 1 :].split("/")
+    if _INERT_SUFFIX.search(name) or not _INERT_FOLDERS.isdisjoint(folders):
+        return False
+    if not folders and name.startswith(_BUILD_SCRIPTS):
+        return False
+    if name.endswith((".py", ".pth")) or ".so" in name:
+        return not python.modules.is_foreign_extension(name)
+    return bool(folders) and not name.lower().startswith(_INERT_NAMES)
+
+
+def _finding(
+    python: PythonEnv,
+    wanted: Wanted,
+    found: Distribution,
+    cause: str | Distribution,
+    paths: list[str],
+) -> Finding:
+    harmful = [path for path in paths if _matters(python, found, path)]
+    paths = list(dict.fromkeys(sorted(harmful) + sorted(paths)))
+    if isinstance(cause, Distribution):
+        if found.name not in wanted.named:  # nobody runs a mere dependency's programs
+            harmful = [path for path in harmful if path not in found.scripts]
+        message = f"{cause.name} overwrote files of {found.name}"
+        hint = f"install only one of the two: remove both, then {reinstall(found)}"
+    elif cause == _MISSING:
+        message = f"{found.name} has lost files that its RECORD lists"
+        hint = f"{reinstall(found)}; removing a wheel also removes the files that it shared"
+    else:
+        message = f"{found.name} has files that differ from its RECORD"
+        hint = f"{reinstall(found)}, or make the change with `bakeproof patch` or `relink`"
+        # Stripping and patchelf change a library and leave it working. The library check reads it.
+        harmful = [path for path in harmful if not _is_elf(python, path)]
+    details = [("file", path) for path in paths[:_FILES_SHOWN]]
+    if len(paths) > _FILES_SHOWN:
+        details.append(("and", f"{len(paths) - _FILES_SHOWN} more"))
+    modules = (_module_name(found, path) for path in harmful[:200] if cause == _MISSING)
+    return Finding(
+        "files",
+        wanted.severity(found) if harmful else Severity.WARNING,
+        paths[0],
+        message,
+        hint,
+        wanted.chain(found),
+        tuple(details),
+        tuple(dict.fromkeys(f"No module named '{name}'" for name in modules)),
+    )
+
+
+def _is_elf(python: PythonEnv, path: str) -> bool:
+    return python.root.read_bytes(path, 4) == b"\x7fELF"
+
+
+def _module_name(found: Distribution, path: str) -> str:
+    folder, name = posixpath.split(path[len(found.site) + 1 :])
+    return (
+        posixpath.join(folder, name.partition(".")[0]).removesuffix("/__init__").replace("/", ".")
+    )

@@ -1,0 +1,93 @@
+"""Packages that an import never reaches, because something else of that name comes first."""
+
+import posixpath
+from collections.abc import Iterator
+
+from bakeproof.check.finding import Finding, Severity
+from bakeproof.check.rules.packages.requirements import is_system_package
+from bakeproof.check.rules.packages.wanted import Wanted
+from bakeproof.pyenv.distribution import Distribution
+from bakeproof.pyenv.environment import PythonEnv
+from bakeproof.pyenv.module_finder import Module
+
+# Names that careless wheels install, and that nothing imports from them.
+_LITTER = frozenset(
+    {"test", "tests", "testing", "doc", "docs", "example", "examples", "benchmark", "benchmarks"}
+    | {"scripts", "tools", "utils", "src", "build", "setup", "conftest", "bin", "data"}
+)
+
+
+def shadow_findings(python: PythonEnv, wanted: Wanted) -> Iterator[Finding]:
+    for found in python.distributions:
+        for name in sorted(set(found.top_level) - _LITTER):
+            if finding := _shadowed(python, wanted, found, name):
+                yield finding
+                break
+        else:
+            yield from _hidden_copies(python, wanted, found)
+
+
+def _shadowed(python: PythonEnv, wanted: Wanted, found: Distribution, name: str) -> Finding | None:
+    own, loaded = _own_module(python, found, name), python.modules.locate(name)
+    if not (own and loaded):
+        return None
+    path = loaded.file or next(iter(loaded.folders), "")
+    if own.file is None:
+        # A namespace package is hidden only by a regular one that doesn't let others in.
+        is_beside = any(folder in loaded.folders for folder in own.folders)
+        if loaded.file is None or is_beside:
+            return None
+    elif python.root.resolve(own.file) == python.root.resolve(path):
+        return None
+    if python.modules.extends_path(loaded):
+        return None
+    in_stdlib = posixpath.dirname(path).removesuffix(f"/{name}") == python.install.stdlib
+    if in_stdlib or "/lib-dynload/" in path:
+        return None  # a backport, on a Python that no longer needs it
+    winner = python.owner(path)
+    if winner is found:
+        return None
+    own_path = own.file or own.folders[0]
+    is_same = python.root.read_bytes(path, 1 << 20) == python.root.read_bytes(own_path, 1 << 20)
+    whose = f"{winner.name} {winner.version}'s " if winner else ""
+    is_checkout = found.editable and path.startswith(f"{found.project_dir}/")
+    return Finding(
+        "package",
+        Severity.WARNING
+        if is_checkout or (is_same and not own.folders)
+        else wanted.severity(found),
+        path,
+        f"{found.name} {found.version} is shadowed: `import {name}` loads {whose}{path}",
+        "remove that copy, or take its folder off PYTHONPATH or out of the .pth file that adds it",
+        wanted.chain(found),
+        (("hidden", own_path),),
+    )
+
+
+def _own_module(python: PythonEnv, found: Distribution, name: str) -> Module | None:
+    file = f"{found.location}/{name}.py"
+    module = python.modules.in_folder(found.location, name)
+    # A package folder hides a module file beside it.
+    if module and module.folders and python.owner(file) is found:
+        return Module(name, file)
+    return module
+
+
+def _hidden_copies(python: PythonEnv, wanted: Wanted, found: Distribution) -> Iterator[Finding]:
+    """Another version further down the path. A venv over system packages does that by design."""
+    sites = python.import_path.site_dirs
+    for hidden in python.copies[found.name][1:]:
+        by_design = found.site in sites or found.editable or is_system_package(hidden)
+        is_own_checkout = hidden.editable and found.site in (hidden.location, hidden.project_dir)
+        if hidden.version == found.version or by_design or is_own_checkout:
+            continue
+        if hidden.site != found.site and hidden.site in sites:
+            yield Finding(
+                "package",
+                wanted.severity(found),
+                found.metadata_dir,
+                f"{hidden.name} {hidden.version} is shadowed by {found.version} in {found.site}",
+                "remove one copy, or take that folder off PYTHONPATH",
+                wanted.chain(found),
+                (("hidden", hidden.metadata_dir),),
+            )

@@ -1,0 +1,105 @@
+"""The `user` check: USER exists, and users other than root can read what is required."""
+
+import posixpath
+import shlex
+from collections.abc import Iterator
+
+from bakeproof.check.finding import Finding, Severity
+from bakeproof.check.image.accounts import (
+    READ,
+    RUN,
+    Access,
+    Account,
+    arbitrary_account,
+    find_account,
+)
+from bakeproof.check.image.scripts import interpreter_of, read_head
+from bakeproof.check.image.subject import Subject
+from bakeproof.check.rules.packages.wanted import Wanted
+
+ANY_USER = "an arbitrary UID"
+
+
+def check_users(subject: Subject) -> list[Finding]:
+    findings = []
+    try:
+        account = find_account(subject.root, subject.user)
+    except LookupError as error:
+        account = Account()
+        findings.append(
+            Finding(
+                "user",
+                Severity.ERROR,
+                "/etc/passwd",
+                f"USER {subject.user} can't start: {error}",
+                "create it in the image with useradd or groupadd, or give USER a number",
+            )
+        )
+    users = [(f"USER {subject.user}", account)] if account.uid and subject.user else []
+    if subject.contract.any_user:
+        users.append((ANY_USER, arbitrary_account(subject.root)))
+    by_path: dict[str, Finding] = {}
+    for label, user in users:
+        for finding in _unreadable(subject, label, user):
+            by_path.setdefault(finding.path, finding)
+    return [*findings, *by_path.values()]
+
+
+def _needed(subject: Subject) -> Iterator[tuple[str, str, int]]:
+    """Who needs which file, and with what rights."""
+    for label, program in subject.required_programs:
+        interpreter = interpreter_of(subject, program)
+        is_script = read_head(subject.root, program).startswith(b"#!")
+        yield label, program, READ | RUN if is_script else RUN
+        if interpreter:
+            yield label, interpreter, RUN
+    for path in subject.contract.files:
+        yield path, path, READ
+    if subject.python is None:
+        return
+    closure = Wanted(subject, subject.python).closure
+    if closure.distributions or subject.contract.imports:
+        yield "Python", subject.python.executable, RUN
+    for name, distribution in closure.distributions.items():
+        for path in distribution.files:
+            # Python does without bytecode, and nobody reads a checkout's history.
+            if not path.endswith(".pyc") and "/.git/" not in path:
+                yield name, path, READ
+
+
+def _unreadable(subject: Subject, who: str, account: Account) -> Iterator[Finding]:
+    access = Access(subject.root, account)
+    obstacles: dict[str, list[str]] = {}
+    for needer, path, wanted in _needed(subject):
+        if obstacle := access.obstacle(path, wanted):
+            obstacles.setdefault(obstacle, []).append(needer)
+    # One umask closes many files, so the obstacles of one package are one cause.
+    by_needer: dict[str, list[str]] = {}
+    for obstacle, needers in obstacles.items():
+        by_needer.setdefault(needers[0], []).append(obstacle)
+    for needer, paths in by_needer.items():
+        path = min(paths, key=lambda path: (".dist-info" in path, path))
+        status = subject.root.stat(path)
+        details = [("its mode", f"{status.st_mode & 0o7777:o}")] if status else []
+        if len(paths) > 1:
+            details.append(("and", f"{len(paths) - 1} more of its files and folders"))
+        target = shlex.quote(posixpath.commonpath(paths))
+        needers = list(dict.fromkeys(name for one in paths for name in obstacles[one]))
+        yield Finding(
+            "user",
+            Severity.ERROR,
+            path,
+            f"{who} is not permitted to use {path}",
+            "install it outside /root" if path == "/root" else f"chmod -R a+rX {target}",
+            chain=(needer,),
+            details=tuple(details),
+            symptoms=(*paths, *_module_symptoms(subject, needers)),
+        )
+
+
+def _module_symptoms(subject: Subject, names: list[str]) -> Iterator[str]:
+    # To Python, a folder that it can't list holds no modules.
+    for name in names:
+        distribution = subject.python.distribution(name) if subject.python else None
+        for module in distribution.top_level if distribution else ():
+            yield from (f"No module named '{module}", f"{module} is an empty folder")

@@ -1,0 +1,1 @@
+"""The contract: its model, and how it is read and written."""

@@ -1,0 +1,1 @@
+"""Reads ELF files, and writes small shared objects with no compiler."""

@@ -1,0 +1,119 @@
+"""Reads the bake file, by asking buildx."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from bakeproof.core.errors import BakeproofError
+from bakeproof.core.text import nearest
+from bakeproof.host.build import recipes
+from bakeproof.host.docker.client import Docker
+
+_PATH_VARIABLES = ("CONTRACT", "REQUIREMENTS", "PATCHES", "CA_BUNDLE", "BAKEPROOF_SOURCE")
+_LINK = "target:"
+_IMAGE = "docker-image://"
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    dockerfile: str
+    tags: tuple[str, ...]
+    labels: Mapping[str, str]
+    args: Mapping[str, str]
+    contexts: Mapping[str, str]
+    # The targets that it is built from, nearest first.
+    parents: tuple["Target", ...]
+
+    @property
+    def publishable(self) -> bool:
+        """Whether a release includes it."""
+        marks = ("bakeproof.rehearsal", "bakeproof.trial")
+        marked = any(self.labels.get(mark) == "true" for mark in marks)
+        return bool(self.tags) and self.name != "custom" and not marked
+
+    @property
+    def base_image(self) -> str:
+        """The image at the bottom of its layers."""
+        context = self.contexts.get("base") or self.contexts.get("debian", "")
+        if context.startswith(_LINK):
+            return next(p for p in self.parents if _LINK + p.name == context).base_image
+        return context.removeprefix(_IMAGE)
+
+    @property
+    def registry_images(self) -> set[str]:
+        """Every image that building it needs."""
+        contexts = [c for target in (self, *self.parents) for c in target.contexts.values()]
+        return {c.removeprefix(_IMAGE) for c in contexts if c.startswith(_IMAGE)}
+
+
+def variables(overrides: Mapping[str, str] | None = None) -> dict[str, str]:
+    """Bake's variables. It runs in the recipes' folder, which may not be the user's."""
+    found = {}
+    if recipes.recipes_dir() != Path.cwd():
+        found["BAKEPROOF_SOURCE"] = str(recipes.PACKAGE)
+        found |= {n: os.path.abspath(os.environ[n]) for n in _PATH_VARIABLES if os.environ.get(n)}
+    return {**found, **(overrides or {})}
+
+
+def read_targets(
+    docker: Docker, names: Sequence[str] = (), overrides: Mapping[str, str] | None = None
+) -> dict[str, Target]:
+    """The named targets, groups expanded; with no names, every target that makes an image."""
+    try:
+        plan = json.loads(
+            _ask(docker, ["--print", "--", *(names or target_names(docker))], overrides)
+        )
+    except BakeproofError:
+        _require_known(docker, names)
+        raise
+
+    def target(name: str) -> Target:
+        entry = plan["target"][name]
+        contexts = entry.get("contexts", {})
+        linked = [target(c.removeprefix(_LINK)) for c in contexts.values() if c.startswith(_LINK)]
+        parents = {p.name: p for link in linked for p in (link, *link.parents)}
+        return Target(
+            name=name,
+            dockerfile=entry["dockerfile"],
+            tags=tuple(entry.get("tags", ())),
+            labels=entry.get("labels", {}),
+            args=entry.get("args", {}),
+            contexts=contexts,
+            parents=tuple(parents.values()),
+        )
+
+    def members(name: str) -> list[str]:
+        if name in plan["target"]:
+            return [name]
+        return [leaf for member in plan["group"][name]["targets"] for leaf in members(member)]
+
+    if names:
+        return {leaf: target(leaf) for name in names for leaf in members(name)}
+    return {name: target(name) for name, entry in plan["target"].items() if entry.get("tags")}
+
+
+def _require_known(docker: Docker, names: Sequence[str]) -> None:
+    known = target_names(docker)
+    for name in names:
+        if name not in known:
+            offered = sorted([*read_targets(docker), *{"cann"}.intersection(known)])
+            guess = nearest(name, offered)
+            fix = f"did you mean {guess}?" if guess else f"choose from {', '.join(offered)}"
+            raise BakeproofError(f"unknown target {name!r}", fix=fix)
+
+
+def target_names(docker: Docker) -> list[str]:
+    listing = json.loads(_ask(docker, ["--list=type=targets,format=json"], None))
+    return sorted({entry["name"] for entry in listing if not entry["name"].startswith("_")})
+
+
+def _ask(docker: Docker, args: list[str], overrides: Mapping[str, str] | None) -> str:
+    folder = recipes.recipes_dir()
+    command = ["buildx", "bake", "--progress=quiet", *args]
+    result = docker.run(*command, check=False, cwd=folder, env=variables(overrides))
+    if result.returncode:
+        raise BakeproofError(f"can't read {folder / recipes.BAKE_FILE}:\n{result.stderr.strip()}")
+    return result.stdout

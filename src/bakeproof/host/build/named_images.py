@@ -1,0 +1,24 @@
+"""Turns what a user typed, a bake target, a group or an image, into built images."""
+
+from bakeproof.core.errors import BakeproofError
+from bakeproof.host.build.bake import read_targets
+from bakeproof.host.docker.client import Docker
+
+
+def images_named(docker: Docker, name: str) -> list[str]:
+    if any(mark in name for mark in ":/@"):
+        return [name]
+    try:
+        targets = read_targets(docker, [name])
+    except BakeproofError:
+        if docker.inspect_image(name) is None:
+            raise
+        return [name]
+    for target in targets.values():
+        if not target.tags:
+            raise BakeproofError(f"the target {target.name} is a step of a build, not an image")
+        if docker.inspect_image(target.tags[0]) is None:
+            raise BakeproofError(
+                f"{target.tags[0]} has not been built", fix=f"run `bakeproof build {target.name}`"
+            )
+    return [target.tags[0] for target in targets.values()]

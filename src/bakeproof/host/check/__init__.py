@@ -1,0 +1,1 @@
+"""Checks an image that Docker holds."""

@@ -1,0 +1,48 @@
+"""Runs each probe in a container of its own, for an image that can't run bakeproof itself."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from bakeproof.check.image.accounts import Account
+from bakeproof.check.image.subject import Subject
+from bakeproof.check.probes.local import CannotProbe
+from bakeproof.check.probes.probe import STANDINS_FOLDER, Outcome, Probe
+from bakeproof.check.probes.process import Supervisor
+from bakeproof.host.docker.client import Docker
+from bakeproof.host.docker.scratch_container import archive_of, copy_into, scratch_container
+
+
+class ContainerRunner:
+    can_switch_user = True
+    caveats: tuple[str, ...] = ()
+
+    def __init__(self, docker: Docker, image: Mapping[str, Any], subject: Subject) -> None:
+        engine = docker.run("version", "--format", "{{.Server.Arch}}").stdout.strip()
+        if (built_for := image.get("Architecture") or engine) != engine:
+            raise CannotProbe(f"the image is for {built_for}, and the engine runs {engine}")
+        self._docker = docker
+        self._image_id = image["Id"]
+        self._workdir = subject.workdir
+        self._standins = b""
+        self._supervisor = Supervisor()
+
+    def place_standins(self, folder: str) -> str:
+        files = Path(folder).iterdir()
+        self._standins = archive_of({f"{STANDINS_FOLDER}/{f.name}": f.read_bytes() for f in files})
+        return STANDINS_FOLDER
+
+    def run(
+        self, probe: Probe, account: Account, env: Mapping[str, str], timeout: float
+    ) -> Outcome:
+        flags = [f"--user={account.uid}:{account.gid}", f"--workdir={self._workdir}"]
+        flags += [f"--group-add={group}" for group in account.groups]
+        flags += [f"--env={name}={value}" for name, value in env.items()]
+        with scratch_container(self._docker, self._image_id, probe.argv, flags) as container:
+            if self._standins:
+                copy_into(self._docker, container, self._standins)
+            argv = ("docker", "start", "--attach", container)
+            return self._supervisor.run(argv, timeout, env=self._docker.env)
+
+    def close(self) -> None:
+        self._supervisor.close()

@@ -1,0 +1,1 @@
+"""The engine, its client, and throw-away containers."""

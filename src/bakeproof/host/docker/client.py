@@ -1,0 +1,63 @@
+"""The Docker client, bound to one engine."""
+
+import json
+import os
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from bakeproof.core.errors import BakeproofError
+
+
+@dataclass(frozen=True)
+class Docker:
+    # What must be added to the environment for `docker` to reach the engine.
+    settings: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def env(self) -> dict[str, str]:
+        return {**os.environ, **self.settings}
+
+    def popen(self, *args: str, **options: Any) -> "subprocess.Popen[Any]":
+        """Start `docker ARGS`, for streams that are too long or too large to capture."""
+        env = {**self.env, **options.pop("env", {})}
+        return subprocess.Popen(["docker", *args], env=env, **options)
+
+    def run(
+        self,
+        *args: str,
+        check: bool = True,
+        input: str | None = None,
+        timeout: float | None = None,
+        env: Mapping[str, str] | None = None,
+        cwd: "os.PathLike[str] | None" = None,
+    ) -> "subprocess.CompletedProcess[str]":
+        """Run `docker ARGS` and capture its output."""
+        result = subprocess.run(
+            ["docker", *args],
+            env={**self.env, **(env or {})},
+            cwd=cwd,
+            input=input or "",
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=timeout,
+        )
+        if check and result.returncode:
+            reason = result.stderr.strip() or result.stdout.strip()
+            raise BakeproofError(f"docker {args[0]} failed: {reason}")
+        return result
+
+    def inspect_image(self, reference: str) -> dict[str, Any] | None:
+        """The engine's description of a local image, or None if it doesn't hold one."""
+        result = self.run("image", "inspect", "--", reference, check=False)
+        return None if result.returncode else dict(json.loads(result.stdout)[0])
+
+    def require_image(self, reference: str) -> dict[str, Any]:
+        image = self.inspect_image(reference)
+        if image is None:
+            raise BakeproofError(
+                f"no such image: {reference}", fix="build or pull it; `docker images` lists them"
+            )
+        return image

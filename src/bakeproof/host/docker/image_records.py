@@ -1,0 +1,24 @@
+"""The records that a build keeps in its image: its contract, report and patch ledger."""
+
+from bakeproof.check.report.model import Report, parse_report
+from bakeproof.contract.model import Contract
+from bakeproof.contract.reader import parse_contract
+from bakeproof.core.image_paths import CONTRACT_PATH, LEDGER_PATH, REPORT_PATH
+from bakeproof.host.docker.image_files import ImageFiles
+from bakeproof.patch.ledger import Entry, parse_ledger
+
+
+def stored_contract(files: ImageFiles) -> Contract | None:
+    contract = files.read(CONTRACT_PATH)
+    return None if contract is None else parse_contract(contract, f"the image's {CONTRACT_PATH}")
+
+
+def stored_patches(files: ImageFiles) -> tuple[Entry, ...]:
+    """The patches that the image carries."""
+    ledger = files.read(LEDGER_PATH)
+    return () if ledger is None else parse_ledger(ledger).carried
+
+
+def stored_report(files: ImageFiles) -> Report | None:
+    report = files.read(REPORT_PATH)
+    return None if report is None else parse_report(report, f"the image's {REPORT_PATH}")

@@ -1,0 +1,56 @@
+"""Containers that exist for one check: no network, no device, and always removed."""
+
+import contextlib
+import io
+import subprocess
+import tarfile
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+
+from bakeproof.core.errors import BakeproofError
+from bakeproof.host.docker.client import Docker
+
+_CONFINED = (
+    "--pull=never",
+    "--network=none",
+    "--no-healthcheck",
+    "--ulimit=core=0",
+    "--label=bakeproof.scratch=check",
+    # Where a vendor's runtime is the default, these keep it from mounting the host's driver.
+    "--env=NVIDIA_VISIBLE_DEVICES=void",
+    "--env=ASCEND_VISIBLE_DEVICES=",
+)
+
+
+@contextlib.contextmanager
+def scratch_container(
+    docker: Docker, image_id: str, argv: Sequence[str], flags: Sequence[str] = ()
+) -> Iterator[str]:
+    """A container that is created but not started."""
+    name = f"bakeproof-check-{uuid.uuid4().hex[:12]}"
+    try:
+        command = (f"--entrypoint={argv[0]}", image_id, *argv[1:])
+        docker.run("create", f"--name={name}", *flags, *_CONFINED, *command)
+        yield name
+    finally:
+        docker.run("rm", "--force", "--volumes", name, check=False)
+
+
+def archive_of(files: Mapping[str, bytes]) -> bytes:
+    """A tar archive of files by absolute path, which any user can read and run."""
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        for path, content in files.items():
+            member = tarfile.TarInfo(path.lstrip("/"))
+            member.size, member.mode = len(content), 0o755
+            archive.addfile(member, io.BytesIO(content))
+    return buffer.getvalue()
+
+
+def copy_into(docker: Docker, container: str, archive: bytes) -> None:
+    """Sent through the client, since a remote engine can't mount our folders."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with docker.popen("cp", "-", f"{container}:/", **pipes) as process:
+        output, _ = process.communicate(archive)
+    if process.returncode:
+        raise BakeproofError(f"docker cp failed: {output.decode(errors='replace').strip()}")

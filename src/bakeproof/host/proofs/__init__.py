@@ -1,0 +1,1 @@
+"""Runs the patches' proofs in built images."""

@@ -1,0 +1,195 @@
+"""Runs proofs in throw-away containers of a built image, with no network."""
+
+import contextlib
+import io
+import json
+import subprocess
+import tarfile
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TypeVar
+
+from bakeproof.contract.model import Contract
+from bakeproof.core.errors import BakeproofError
+from bakeproof.core.image_paths import LEDGER_PATH
+from bakeproof.host.build.bake import read_targets
+from bakeproof.host.build.named_images import images_named
+from bakeproof.host.docker import engine
+from bakeproof.host.docker.client import Docker
+from bakeproof.host.docker.image_files import image_files
+from bakeproof.host.docker.image_records import stored_contract
+from bakeproof.host.docker.own_source import source_archive
+from bakeproof.host.docker.scratch_container import archive_of, copy_into, scratch_container
+from bakeproof.patch import proof_job
+from bakeproof.patch.ledger import parse_ledger
+from bakeproof.patch.proof import BROKEN, Run
+from bakeproof.patch.proof_job import Job
+from bakeproof.patch.series import Patch
+
+_LIBRARY = f"{proof_job.FOLDER}/lib"
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class ProofContainer:
+    """Everything is copied in and nothing is mounted, so the engine may be on another machine."""
+
+    def __init__(self, docker: Docker, image: str, timeout: float) -> None:
+        self.image = image
+        self._docker = docker
+        self._timeout = timeout
+        self._id = docker.require_image(image)["Id"]
+        with image_files(docker, self._id) as files:
+            ledger, contract = files.read(LEDGER_PATH), stored_contract(files)
+        if ledger is None:
+            raise BakeproofError(
+                f"{image} has no {LEDGER_PATH}, so bakeproof didn't patch it",
+                fix="name an image that `bakeproof build` made",
+            )
+        self.ledger = parse_ledger(ledger)
+        self.contract = contract or Contract()
+        self._standins: bytes | None = None
+        self._standins_lock = threading.Lock()
+        self._running: set[str] = set()
+        self._stopped = False
+
+    def version_of(self, distribution: str) -> str | None:
+        return next(
+            (e.version for e in self.ledger.patches if e.distribution == distribution), None
+        )
+
+    def run(self, distribution: str, patch: Patch, before: str | None = None) -> Run:
+        """Run the proof on the image's package, or on what that was before the patch `before`."""
+        return self._run(patch, replace(self._job(distribution, patch), before=before))
+
+    def run_on_release(
+        self, distribution: str, patch: Patch, release: bytes, changes: Mapping[str, str | None]
+    ) -> Run:
+        """Run it with a `release_archive`, and then `changes`, laid over the image's package."""
+        job = replace(self._job(distribution, patch), release_changes=dict(changes))
+        return self._run(patch, job, release)
+
+    def stop(self) -> None:
+        self._stopped = True
+        for identifier in list(self._running):
+            self._docker.run("rm", "--force", "--volumes", identifier, check=False)
+
+    def _job(self, distribution: str, patch: Patch) -> Job:
+        assert patch.proof
+        env = dict(self.contract.probe_env)
+        return Job(
+            distribution, patch.proof.name, patch.header.proof_fails_with, self._timeout, env
+        )
+
+    def _run(self, patch: Patch, job: Job, release: bytes = b"") -> Run:
+        folder = patch.path.parent
+        proofs = archive_of(
+            {
+                proof_job.JOB_FILE: json.dumps(asdict(job)).encode(),
+                **_files_of(folder, proof_job.PROOFS, lambda path: path.suffix != ".pyc"),
+            }
+        )
+        archives = [proofs, release, self._driver_standins()]
+        with self._started("bakeproof.patch.proof_job", [], archives) as (_, result):
+            try:
+                return Run(**json.loads(result.stdout.splitlines()[-1]))
+            except (IndexError, ValueError, TypeError):
+                reason = f"its container ended with status {result.returncode}"
+                return Run(BROKEN, reason, result.stderr[-4000:])
+
+    def _driver_standins(self) -> bytes:
+        with self._standins_lock:
+            if self._standins is None:
+                self._standins = self._write_standins() if self.contract.host_libraries else b""
+            return self._standins
+
+    def _write_standins(self) -> bytes:
+        arguments = ["check", "--here", "--write-standins", proof_job.STANDINS]
+        with self._started("bakeproof.cli.main", arguments, []) as (identifier, result):
+            if result.returncode:
+                raise BakeproofError(
+                    f"can't make driver stand-ins in {self.image}: {result.stderr.strip()}"
+                )
+            copied = self._copy_out(f"{identifier}:{proof_job.STANDINS}")
+        with tarfile.open(fileobj=io.BytesIO(copied)) as archive:
+            members = ((m.name, archive.extractfile(m)) for m in archive.getmembers())
+            return archive_of({f"{proof_job.FOLDER}/{n}": f.read() for n, f in members if f})
+
+    @contextlib.contextmanager
+    def _started(
+        self, module: str, arguments: list[str], archives: list[bytes]
+    ) -> Iterator[tuple[str, "subprocess.CompletedProcess[str]"]]:
+        start = (
+            f"import sys; sys.path[:0] = [{_LIBRARY!r}]; import {module} as m; sys.exit(m.main())"
+        )
+        options = ["--user=0", "--shm-size=1g"]
+        command = [self.ledger.python, "-I", "-B", "-c", start, *arguments]
+        with scratch_container(self._docker, self._id, command, options) as identifier:
+            self._running.add(identifier)
+            try:
+                for archive in filter(None, [source_archive(_LIBRARY), *archives]):
+                    copy_into(self._docker, identifier, archive)
+                if self._stopped:
+                    raise BakeproofError("the proofs were stopped")
+                yield identifier, self._docker.run("start", "--attach", identifier, check=False)
+            finally:
+                self._running.discard(identifier)
+
+    def _copy_out(self, source: str) -> bytes:
+        pipe = subprocess.PIPE
+        with self._docker.popen("cp", source, "-", stdout=pipe, stderr=pipe) as copy:
+            archive, errors = copy.communicate()
+        if copy.returncode:
+            raise BakeproofError(f"docker cp failed: {errors.decode(errors='replace').strip()}")
+        return bytes(archive)
+
+
+def open_proof_containers(names: Sequence[str], timeout: float) -> list[ProofContainer]:
+    """One for each named target or image; with no names, for each target that has been built."""
+    docker = engine.connect()
+    images = [image for name in names for image in images_named(docker, name)]
+    if not names:
+        tags = (target.tags[0] for target in read_targets(docker).values())
+        images = [tag for tag in tags if docker.inspect_image(tag)]
+    if not images:
+        raise BakeproofError("no image has been built", fix="run `bakeproof build`")
+    return [ProofContainer(docker, image, timeout) for image in dict.fromkeys(images)]
+
+
+def side_by_side(
+    work: Callable[[Item], Result],
+    items: Iterable[Item],
+    jobs: int,
+    benches: Iterable[ProofContainer],
+) -> list[Result]:
+    """`work` for each item, `jobs` at a time. An interrupt or a failure leaves no container."""
+    with ThreadPoolExecutor(jobs) as pool:
+        try:
+            return list(pool.map(work, items))
+        except BaseException:
+            pool.shutdown(wait=False, cancel_futures=True)
+            for bench in benches:
+                bench.stop()
+            raise
+
+
+def release_archive(site: Path) -> bytes:
+    """An unpacked wheel's files, without its scripts and compiled libraries."""
+
+    def wanted(path: Path) -> bool:
+        is_top = path.parent == site and path.suffix != ".py"
+        return not (is_top or site / "bin" in path.parents or proof_job.is_native(path.name))
+
+    return archive_of(_files_of(site, proof_job.RELEASE, wanted))
+
+
+def _files_of(folder: Path, target: str, wanted: Callable[[Path], bool]) -> dict[str, bytes]:
+    return {
+        f"{target}/{path.relative_to(folder).as_posix()}": path.read_bytes()
+        for path in folder.rglob("*")
+        if path.is_file() and wanted(path)
+    }

@@ -1,0 +1,115 @@
+"""`patch prove`: runs every proof without and with its patch, in built images."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from bakeproof.core.errors import BakeproofError
+from bakeproof.core.text import printable
+from bakeproof.host.proofs.containers import ProofContainer, side_by_side
+from bakeproof.host.tools.state import progress
+from bakeproof.patch.folders import patch_folders
+from bakeproof.patch.ledger import APPLIED, FIXED, PRESENT, Entry
+from bakeproof.patch.proof import BROKEN, PASSES, SHOWS_BUG, Run
+from bakeproof.patch.series import Patch, load_series
+
+PROVED = "proved"
+NOT_NEEDED = "not-needed"
+NOT_RUN = "not-run"
+FAILED = "failed"
+
+
+@dataclass
+class Trial:
+    bench: ProofContainer
+    distribution: str
+    version: str
+    patch: Patch
+    # The patch's entry in the image's ledger, and what its header says should be there.
+    entry: Entry | None
+    expected: str
+    without: Run | None = None
+    with_patch: Run | None = None
+
+    @property
+    def is_stale(self) -> bool:
+        if self.expected != APPLIED:
+            return False
+        return not (self.entry and self.entry.carried and self.entry.sha256 == self.patch.sha256)
+
+    @property
+    def sides(self) -> tuple[str, ...]:
+        """The runs that it needs."""
+        if self.is_stale or not self.patch.proof:
+            return ()
+        if self.expected == APPLIED and self.entry:
+            return ("with",) if self.entry.status == PRESENT else ("without", "with")
+        return ("without",) if self.expected == FIXED else ()
+
+    def run(self, side: str) -> None:
+        is_applied = self.entry is not None and self.entry.status == APPLIED
+        before = self.patch.name if side == "without" and is_applied else None
+        run = self.bench.run(self.distribution, self.patch, before)
+        if side == "with":
+            self.with_patch = run
+        else:
+            self.without = run
+        where = f"{self.bench.image}: {self.patch.label}"
+        progress(printable(f"{where}, {side} it: {run.outcome} ({run.seconds:.0f} s)"))
+
+    def verdict(self) -> tuple[str, str]:
+        """The result, and its reason."""
+        without, patched = self.without, self.with_patch
+        if self.is_stale:
+            has = "an earlier form of" if self.entry and self.entry.carried else "not been given"
+            return FAILED, f"the image has {has} this patch; build it again"
+        if not self.sides:
+            return NOT_RUN, "it has no proof" if not self.patch.proof else "the image leaves it out"
+        if patched and patched.outcome != PASSES:
+            return FAILED, f"the proof doesn't pass in the image: {patched.reason}"
+        if without is None:
+            return NOT_NEEDED, "the base already had the change"
+        if self.expected == FIXED:
+            fixed = f"fixed in {self.patch.header.fixed_in}"
+            if without.outcome == PASSES:
+                return NOT_NEEDED, fixed
+            if without.outcome == BROKEN:
+                return NOT_RUN, f"{fixed}, and the proof broke on this version: {without.reason}"
+            return FAILED, f"the header says {fixed}, but the proof fails: {without.reason}"
+        if without.outcome == SHOWS_BUG:
+            return PROVED, without.reason
+        if without.outcome == PASSES:
+            return FAILED, "the proof passes without the patch, so it shows no bug"
+        stated = self.patch.header.proof_fails_with
+        wanted = f"an AssertionError with {stated!r}" if stated else "an AssertionError"
+        return FAILED, f"without the patch it must raise {wanted}, and not: {without.reason}"
+
+
+def prove(
+    benches: Sequence[ProofContainer], patches_dir: Path, only: Sequence[str], jobs: int
+) -> list[Trial]:
+    trials = [trial for bench in benches for trial in _trials(bench, patches_dir)]
+    for word in only:
+        if not any(word in trial.patch.label for trial in trials):
+            raise BakeproofError(f"--only {word} is in the name of none of these images' patches")
+    trials = [t for t in trials if not only or any(word in t.patch.label for word in only)]
+    runs = [(trial, side) for trial in trials for side in trial.sides]
+    if not runs and not any(trial.is_stale for trial in trials):
+        raise BakeproofError(
+            f"{patches_dir} has no proof for any patch of {', '.join(b.image for b in benches)}",
+            fix="a proof lies beside its patch, as NNN_slug.proof.py",
+        )
+    side_by_side(lambda run: run[0].run(run[1]), runs, jobs, benches)
+    return trials
+
+
+def _trials(bench: ProofContainer, patches_dir: Path) -> Iterator[Trial]:
+    entries = {(entry.distribution, entry.name): entry for entry in bench.ledger.patches}
+    for name, folder in patch_folders(patches_dir).items():
+        series = load_series(folder)
+        if version := bench.version_of(name):
+            for fix in series:
+                status, patch = fix.choose(version)
+                yield Trial(bench, name, version, patch, entries.get((name, patch.name)), status)
+        elif series:
+            progress(printable(f"{bench.image} took no patches of {name}"))

@@ -1,0 +1,159 @@
+"""`patch status`: what becomes of each patch on another release."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
+
+from bakeproof.core.text import printable
+from bakeproof.host.proofs.containers import ProofContainer, release_archive, side_by_side
+from bakeproof.host.tools.state import progress
+from bakeproof.patch.hunks import Conflict
+from bakeproof.patch.ledger import APPLIED, FIXED
+from bakeproof.patch.package import Package
+from bakeproof.patch.plan import already_has, apply_patch
+from bakeproof.patch.proof import BROKEN, FAILS, PASSES, SHOWS_BUG, Run
+from bakeproof.patch.series import Fix, Patch
+
+APPLIES = "applies"
+CONFLICTS = "conflicts"
+NOT_NEEDED = "not-needed"
+
+Changes = dict[str, str | None]
+
+
+@dataclass
+class PatchStatus:
+    distribution: str
+    version: str
+    patch: Patch
+    # What the headers say of this version: applied, fixed or uncovered.
+    declared: str
+    conflict: Conflict | None = None
+    has_change: bool = False
+    # The series' changes to the release, up to this patch and with it.
+    before: Changes = field(default_factory=dict)
+    after: Changes = field(default_factory=dict)
+    image: str | None = None
+    without: Run | None = None
+    with_patch: Run | None = None
+    not_run: str = ""
+
+    @property
+    def status(self) -> str:
+        outcome = self.without.outcome if self.without else BROKEN
+        if outcome == PASSES:
+            return NOT_NEEDED
+        if outcome == BROKEN and (self.has_change or self.declared == FIXED):
+            return NOT_NEEDED
+        return CONFLICTS if self.conflict else APPLIES
+
+    @property
+    def needs_work(self) -> bool:
+        """Whether moving to this release takes more than an edit to the header."""
+        still_fails = self.with_patch and self.with_patch.outcome in (SHOWS_BUG, FAILS)
+        wrongly_fixed = self.declared == FIXED and self.status != NOT_NEEDED
+        return self.status == CONFLICTS or bool(still_fails) or wrongly_fixed
+
+    @property
+    def evidence(self) -> str:
+        if self.without is None or self.without.outcome == BROKEN:
+            not_run = f"the proof could not be run: {self.not_run}"
+            if self.has_change:
+                return f"the release has the change; {not_run}"
+            return f"its Fixed-In says so; {not_run}" if self.declared == FIXED else not_run
+        if self.without.outcome == PASSES:
+            return "its proof passes without it"
+        text = "its proof shows the bug without it"
+        if self.without.outcome == FAILS:
+            text = f"its proof fails without it, though not as stated ({self.without.reason})"
+        if self.with_patch is None:
+            return text
+        if self.with_patch.outcome == PASSES:
+            return f"{text}, and passes with it"
+        ending = "could not be run" if self.with_patch.outcome == BROKEN else "still fails"
+        return f"{text}, and {ending} with it: {self.with_patch.reason}"
+
+    @property
+    def next_step(self) -> str:
+        if self.status == NOT_NEEDED:
+            if self.declared == FIXED:
+                return ""
+            return "set Fixed-In to the first release that doesn't need it"
+        if self.declared == FIXED:
+            return "correct Fixed-In: this release needs the fix"
+        if self.needs_work:
+            return f"write it for {self.version} with `bakeproof patch new`"
+        return "" if self.declared == APPLIED else f"widen Applies-To to cover {self.version}"
+
+
+def try_series(package: Package, series: Sequence[Fix]) -> list[PatchStatus]:
+    """Apply in memory each patch that fits, whatever its range. The nearest line's goes first."""
+    name, version = package.distribution.name, package.distribution.version
+    standings = []
+    for fix in series:
+        declared, chosen = fix.choose(version)
+        candidates = [chosen] if declared == APPLIED else fix.nearest_first(Version(version))
+        standing = PatchStatus(name, version, candidates[0], declared, before=_changes(package))
+        snapshot = package.pending
+        for patch in candidates:
+            try:
+                apply_patch(package, patch)
+                standing.patch, standing.conflict = patch, None
+                break
+            except Conflict as conflict:
+                standing.conflict = standing.conflict or conflict
+                standing.has_change |= already_has(package, [patch]) is not None
+        standing.after = _changes(package)
+        if declared == FIXED:
+            package.pending = snapshot
+        standings.append(standing)
+    return standings
+
+
+def _changes(package: Package) -> Changes:
+    return {name: file.text if file else None for name, file in package.changes.items()}
+
+
+def run_proofs(
+    package: Package,
+    standings: Sequence[PatchStatus],
+    benches: Sequence[ProofContainer],
+    jobs: int,
+    absent: str,
+) -> None:
+    """Run each proof on the release. `absent` is the reason to give if there are no benches."""
+    name, version = package.distribution.name, package.distribution.version
+    usable = [bench for bench in benches if bench.version_of(name)]
+    usable.sort(key=lambda bench: _distance(version, bench.version_of(name) or ""))
+    release = release_archive(Path(package.location)) if usable else b""
+
+    def run(standing: PatchStatus) -> None:
+        patch = standing.patch
+        if not patch.proof:
+            standing.not_run = "there is none"
+            return
+        standing.not_run = absent or f"no built image has patches of {name}"
+        # The nearest image's dependencies are the likeliest to fit, and two tries are enough.
+        for bench in usable[:2]:
+            without = bench.run_on_release(name, patch, release, standing.before)
+            progress(printable(f"{patch.label} on {package} in {bench.image}: {without.outcome}"))
+            if standing.without is None or without.outcome != BROKEN:
+                standing.image, standing.without = bench.image, without
+                standing.not_run = f"in {bench.image}, {without.reason}"
+            if without.outcome != BROKEN:
+                standing.not_run = ""
+                if without.outcome != PASSES and not standing.conflict:
+                    standing.with_patch = bench.run_on_release(name, patch, release, standing.after)
+                return
+
+    side_by_side(run, standings, jobs, usable)
+
+
+def _distance(first: str, second: str) -> list[float]:
+    try:
+        pairs = zip(Version(first).release, Version(second).release, strict=False)
+        return [abs(a - b) for a, b in pairs]
+    except InvalidVersion:
+        return [float("inf")]

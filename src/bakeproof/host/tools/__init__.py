@@ -1,0 +1,1 @@
+"""The programs that the host needs, and how it reaches packages."""

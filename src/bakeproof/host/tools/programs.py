@@ -1,0 +1,64 @@
+"""Fetches the programs that the host needs, each once, into bakeproof's own folder."""
+
+import hashlib
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from bakeproof.core.errors import BakeproofError
+from bakeproof.host.tools import apt
+from bakeproof.host.tools.state import exclusive, home, progress
+
+LOCKS = Path(__file__).with_name("locks")
+
+
+def ensure(name: str, program: str | None = None) -> Path:
+    """A program of the conda-forge package that `locks/NAME.lock` pins."""
+    lock = LOCKS / f"{name}.lock"
+
+    def fetch(prefix: Path) -> None:
+        command = [sys.executable, "-m", "bakeproof.install.conda", "install", lock, prefix]
+        result = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+        if result.returncode:
+            reason = result.stderr.strip().rpartition("\n\n")[2].splitlines()[-1:]
+            raise BakeproofError(
+                f"can't fetch {name} from conda-forge: {''.join(reason)}",
+                fix="check the network, or set CONDA_CHANNEL to a mirror of conda-forge",
+            )
+
+    digest = hashlib.sha256(lock.read_bytes()).hexdigest()[:8]
+    return _find(_once(name, f"{name}-{digest}", fetch), program or name)
+
+
+def debian_tree(*packages: str, suite: str = apt.SUITE) -> Path:
+    """A folder with those Debian packages unpacked in it."""
+    folder = f"debian-{suite}-{'+'.join(packages)}"
+    return _once(", ".join(packages), folder, lambda prefix: apt.unpack(packages, prefix, suite))
+
+
+def debian_program(name: str) -> Path:
+    """The program of the Debian package with the same name."""
+    return _find(debian_tree(name), name)
+
+
+def _once(label: str, folder: str, fetch: Callable[[Path], None]) -> Path:
+    prefix = home() / "tools" / folder
+    # Written last: an interrupted fetch is started over.
+    complete = prefix / ".complete"
+    with exclusive(folder):
+        if not complete.exists():
+            progress(f"fetching {label}")
+            shutil.rmtree(prefix, ignore_errors=True)
+            prefix.mkdir(parents=True)
+            fetch(prefix)
+            complete.touch()
+    return prefix
+
+
+def _find(prefix: Path, program: str) -> Path:
+    for folder in ("bin", "usr/bin", "libexec/docker/cli-plugins", "lib/docker/cli-plugins"):
+        if (path := prefix / folder / program).is_file():
+            return path
+    raise BakeproofError(f"{prefix} holds no {program}", fix="delete that folder and run again")

@@ -1,0 +1,1 @@
+"""A Python environment, read from its files. No code from it runs."""
