@@ -11,11 +11,26 @@ class Severity(str, enum.Enum):
 
 
 @dataclass(frozen=True)
-class Finding:
-    """One cause.
+class Code:
+    """A kind of fault, and what `bakeproof explain` says of it. Its name never changes."""
 
-    `check`, `path` and `message` identify it: waivers match them, and a baseline compares them.
-    """
+    name: str
+    what: str
+    why: str
+    fix: str
+
+
+@dataclass(frozen=True)
+class ContractEdit:
+    """What to add to a contract, such as `[[relink]]` with a `match` and an `add`."""
+
+    table: str  # "relink", "require", "probe" and so on; empty for the top level
+    values: tuple[tuple[str, str | bool | tuple[str, ...]], ...]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One cause. `message` and `hint` are for people; code decides by the other fields."""
 
     check: str
     severity: Severity
@@ -27,5 +42,11 @@ class Finding:
     # Labelled lines, such as ("searched", "ld.so.cache, /lib").
     details: tuple[tuple[str, str], ...] = ()
     # Words that a program which dies of this fault prints, such as the missing library, symbol or
-    # name. A failed probe whose error holds one of them is folded into this finding.
+    # name. A failed probe whose error holds one of them is merged into this finding.
     symptoms: tuple[str, ...] = ()
+    # The name of a Code. Empty only in reports from before findings had one.
+    code: str = ""
+    # The canonical name of the distribution that it belongs to, if any.
+    package: str = ""
+    # The fix, where that is a change to the contract.
+    edits: tuple[ContractEdit, ...] = ()
