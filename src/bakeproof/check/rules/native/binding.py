@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from bakeproof.check.rules.native.process import Load, Loaded, Process
-from bakeproof.check.rules.native.vendors import BUILT_FOR, Driver, driver_of
 from bakeproof.elf.dynamic import DamagedElf, Elf
 from bakeproof.elf.symbols import Exports, Import, Wanted
+from bakeproof.profiles.accelerators import Driver, driver_of
+from bakeproof.profiles.packages import BUILT_FOR
 
 # Bounds memory, at about 200 bytes a symbol. A CUDA serving image defines half as many.
 MAX_KEPT_SYMBOLS = 1_500_000

@@ -10,14 +10,10 @@ from bakeproof.check.rules.native.ld_cache import configured_folders
 from bakeproof.check.rules.native.process import Failure, Loaded
 from bakeproof.check.rules.native.search import CACHE_STAGE, Stage
 from bakeproof.check.rules.native.survey import Survey
-from bakeproof.check.rules.native.vendors import (
-    LINK_TIME_FOLDERS,
-    SYSTEM_PACKAGES,
-    WHEELS,
-    driver_of,
-)
 from bakeproof.check.rules.native.wording import quoted, some
 from bakeproof.core.image_text import read_text
+from bakeproof.profiles.accelerators import LINK_TIME_FOLDERS, driver_of
+from bakeproof.profiles.packages import SYSTEM_PACKAGES, WHEELS
 
 _SHELL_FILES = ("/root/.bashrc", "/root/.profile", "/etc/bash.bashrc", "/etc/profile")
 

@@ -9,16 +9,16 @@ from bakeproof.check.finding import Finding, Severity
 from bakeproof.check.rules.native.inventory import Inventory
 from bakeproof.check.rules.native.search import CACHE_STAGE, Stage
 from bakeproof.check.rules.native.survey import Survey
-from bakeproof.check.rules.native.vendors import (
-    COMPATIBILITY_FOLDER,
-    DRIVERS,
-    LINK_TIME_FOLDERS,
-    Driver,
-    driver_of,
-)
 from bakeproof.core.image_text import read_text
 from bakeproof.elf.dynamic import DamagedElf
 from bakeproof.elf.writer import Symbol, write_library
+from bakeproof.profiles.accelerators import (
+    COMPATIBILITY_FOLDER,
+    LINK_TIME_FOLDERS,
+    Driver,
+    driver_of,
+    known_drivers,
+)
 
 # A stand-in can't know how large a variable is, so it leaves room.
 _VARIABLE_BYTES = 1024
@@ -26,7 +26,7 @@ _VARIABLE_BYTES = 1024
 
 def known_host_libraries(inventory: Inventory) -> tuple[str, ...]:
     """The driver libraries that some file in the image links to, or is a copy of."""
-    names = (name for driver in DRIVERS for name in driver.names)
+    names = (name for driver in known_drivers() for name in driver.names)
     return tuple(n for n in names if n in inventory.needed_names or inventory.copies(n))
 
 
@@ -34,7 +34,7 @@ def shadowing(survey: Survey) -> list[Finding]:
     """Each file is reported once. A driver is mostly opened by name, so it needs no needer."""
     declared = survey.subject.contract.host_libraries
     anywhere = survey.any_program.stages(None)
-    known = (name for driver in DRIVERS for name in driver.names)
+    known = (name for driver in known_drivers() for name in driver.names)
     searches: list[tuple[str, Sequence[Stage], tuple[str, ...]]]
     searches = [(name, anywhere, ()) for name in dict.fromkeys([*declared, *known])]
     for attempt in sorted(survey.attempts, key=lambda attempt: -attempt.entry.need):

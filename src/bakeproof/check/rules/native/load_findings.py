@@ -13,8 +13,8 @@ from bakeproof.check.rules.native.diagnosis import Diagnoser, package_of, search
 from bakeproof.check.rules.native.process import EXECUTABLE_STACK, Failure, Loaded
 from bakeproof.check.rules.native.relevance import Case, Relevance
 from bakeproof.check.rules.native.survey import Survey
-from bakeproof.check.rules.native.vendors import BUILT_FOR
 from bakeproof.check.rules.native.wording import some
+from bakeproof.profiles.packages import BUILT_FOR
 
 MAX_SYMPTOMS = 2000
 

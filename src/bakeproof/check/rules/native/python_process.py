@@ -13,7 +13,7 @@ from bakeproof.check.rules.native.package_source import PackageSource
 from bakeproof.check.rules.native.process import Process
 from bakeproof.check.rules.native.search import Loader
 from bakeproof.check.rules.native.toolkits import Toolkits
-from bakeproof.check.rules.native.vendors import LIBRARY_FINDERS
+from bakeproof.profiles.packages import LIBRARY_FINDERS
 from bakeproof.pyenv.environment import PythonEnv
 
 MAX_IMPORTERS = 4

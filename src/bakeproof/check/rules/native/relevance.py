@@ -8,9 +8,9 @@ from functools import cached_property
 from bakeproof.check.rules.native.attempt import Attempt, Fault, Refusal, Refused
 from bakeproof.check.rules.native.entries import Entry, Kind, Need
 from bakeproof.check.rules.native.survey import Survey
-from bakeproof.check.rules.native.vendors import OPTIONAL_BACKENDS
 from bakeproof.core.image_paths import DEFAULT_PATH
 from bakeproof.elf.dynamic import Elf
+from bakeproof.profiles.packages import OPTIONAL_BACKENDS
 
 _BUILD_NUMBER = re.compile(r"(?:torch|pt|cu|cuda|rocm|hip)_?\d[\d_]*")
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from bakeproof.check.rules.native.inventory import Inventory
-from bakeproof.check.rules.native.vendors import TOOLKITS, Toolkit
+from bakeproof.profiles.accelerators import Toolkit, known_toolkits
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Toolkits:
     def _majors(self) -> dict[Toolkit, int]:
         """torch's choice; failing that, the version of which the image holds most libraries."""
         inventory, majors = self._inventory, {}
-        for toolkit in TOOLKITS:
+        for toolkit in known_toolkits():
             anchors = [inventory.files[path] for path in inventory.copies(toolkit.anchor)]
             needed = [name for elf in anchors for name in elf.needed]
             for names in (needed, filter(inventory.copies, inventory.libraries)):
