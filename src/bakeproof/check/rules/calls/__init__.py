@@ -8,6 +8,7 @@ from bakeproof.check.finding import Finding
 from bakeproof.check.image.subject import Subject
 from bakeproof.check.rules.calls.absent import absent_faults
 from bakeproof.check.rules.calls.callees import Callees
+from bakeproof.check.rules.calls.codes import CODES
 from bakeproof.check.rules.calls.faults import Fault
 from bakeproof.check.rules.calls.grouping import findings_for
 from bakeproof.check.rules.calls.inspector import Inspector
@@ -20,6 +21,8 @@ from bakeproof.check.rules.calls.screen import Screen
 from bakeproof.check.rules.calls.ties import Ties
 from bakeproof.check.rules.calls.values import Class
 from bakeproof.check.rules.packages.wanted import Wanted
+
+__all__ = ["CODES", "check_calls"]
 
 
 def check_calls(subject: Subject) -> list[Finding]:

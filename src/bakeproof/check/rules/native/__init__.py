@@ -10,9 +10,12 @@ from pathlib import Path
 from bakeproof.check.finding import Finding
 from bakeproof.check.image.subject import Subject
 from bakeproof.check.rules.native import drivers, hazards
+from bakeproof.check.rules.native.codes import CODES
 from bakeproof.check.rules.native.inventory import Inventory
 from bakeproof.check.rules.native.load_findings import LoadFindings
 from bakeproof.check.rules.native.survey import Survey
+
+__all__ = ["CODES", "check_native", "default_host_libraries", "write_driver_standins"]
 
 
 def check_native(subject: Subject, survey: Survey | None = None) -> list[Finding]:
