@@ -22,7 +22,8 @@ COPY --from=fetch /fetched/tomli /tools/lib/tomli
 # For a base made of locked wheels. It holds only what the install steps run, so that other changes
 # to bakeproof leave their layers cached.
 FROM tools AS wheel-kit
-COPY --from=bakeproof core/errors.py core/text.py /tools/lib/bakeproof/core/
+COPY --from=bakeproof core/atomic.py core/errors.py core/text.py /tools/lib/bakeproof/core/
+COPY --from=bakeproof elf/header.py /tools/lib/bakeproof/elf/
 COPY --from=bakeproof pyenv/record.py /tools/lib/bakeproof/pyenv/
 COPY --from=bakeproof install/layers.py install/lockfile.py install/slim.py install/wheels.py \
     /tools/lib/bakeproof/install/

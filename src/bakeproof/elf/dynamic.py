@@ -6,14 +6,15 @@ the 750,000 symbols of a serving image, so this reader replaces it and is tested
 
 import os
 import re
-import struct
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, TypeVar
 
+from bakeproof.core import architectures
 from bakeproof.elf import symbols
-from bakeproof.elf.file import DamagedElf, ElfFile, Segment, open_elf
+from bakeproof.elf.file import ElfFile, Segment, open_elf
+from bakeproof.elf.header import PT_LOAD, DamagedElf, program_headers
 from bakeproof.elf.symbols import Exports, Import, Relocations, Versions, Wanted
 
 __all__ = ["DamagedElf", "Elf", "read_elf"]
@@ -22,24 +23,8 @@ MAX_DYNAMIC_ENTRIES = 4096
 # How a run path's folder starts if it doesn't depend on the working directory.
 ANCHORED = re.compile(r"/|\$ORIGIN(/|$)|\$\{ORIGIN\}(/|$)")
 
-MACHINES = {
-    3: "i386",
-    8: "mips",
-    20: "ppc",
-    21: "ppc64",
-    22: "s390x",
-    40: "arm",
-    62: "x86_64",
-    183: "aarch64",
-    190: "cuda",
-    224: "amdgpu",
-    243: "riscv",
-    247: "bpf",
-    258: "loongarch",
-}
-
 ET_EXEC, ET_DYN = 2, 3
-PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_GNU_STACK = 1, 2, 3, 0x6474E551
+PT_DYNAMIC, PT_INTERP, PT_GNU_STACK = 2, 3, 0x6474E551
 DT_NEEDED, DT_STRTAB, DT_SONAME, DT_RPATH, DT_RUNPATH = 1, 5, 14, 15, 29
 DT_BIND_NOW, DT_FLAGS, DT_FLAGS_1 = 24, 30, 0x6FFFFFFB
 DF_BIND_NOW, DF_1_NOW, DF_1_NODEFLIB, DF_1_PIE = 0x8, 0x1, 0x800, 0x8000000
@@ -52,7 +37,7 @@ class Elf:
     """One file. Symbols and versions are read on first use, and may raise DamagedElf then."""
 
     host_path: str
-    machine: str  # as `uname -m` spells it
+    machine: str  # an `Architecture.name`
     bits: int
     file_type: int
     interpreter: str | None = None
@@ -144,17 +129,15 @@ def read_elf(host_path: "str | os.PathLike[str]") -> Elf | None:
 
 
 def _parse(file: ElfFile, host_path: str) -> Elf:
-    word = "Q" if file.bits == 64 else "I"
-    file_type, number, _, _, table, _, _, _, entry_size, count = file.unpack(
-        f"HHI3{word}IHHH6x", 16, "ELF header"
-    )
-    machine = MACHINES.get(number, f"machine {number}")
+    file_type, number = file.header.file_type, file.header.machine
+    architecture = architectures.by_elf_machine(number)
+    machine = architecture.name if architecture else f"machine {number}"
     if file_type not in (ET_EXEC, ET_DYN):
         return Elf(host_path, machine, file.bits, file_type)
 
     segments: list[Segment] = []
     special: dict[int, tuple[int, int, int, int]] = {}
-    for kind, flags, offset, address, size in _program_headers(file, table, entry_size, count):
+    for kind, flags, offset, address, size, _ in program_headers(file.data, file.header):
         if kind == PT_LOAD:
             segments.append((address, offset, size))
         else:
@@ -195,17 +178,6 @@ def _parse(file: ElfFile, host_path: str) -> Elf:
         dynamic=dynamic,
         segments=tuple(segments),
     )
-
-
-def _program_headers(file: ElfFile, table: int, size: int, count: int) -> list[tuple[int, ...]]:
-    """Each header's type, flags, offset, address and size in the file."""
-    if count and size != (56 if file.bits == 64 else 32):
-        raise DamagedElf("its program headers have the wrong size")
-    raw = file.read(table, size * count, "program header table")
-    if file.bits == 64:
-        return list(struct.iter_unpack(file.order + "IIQQ8xQ16x", raw))
-    rows = struct.iter_unpack(file.order + "III4xI4xI4x", raw)
-    return [(kind, flags, offset, address, length) for kind, offset, address, length, flags in rows]
 
 
 def _dynamic_entries(file: ElfFile, address: int, size: int) -> list[tuple[int, int]]:

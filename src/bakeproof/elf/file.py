@@ -10,27 +10,23 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-MAGIC = b"\x7fELF"
+from bakeproof.elf.header import MAGIC, DamagedElf, parse_header
+
 MAX_STRING = 1 << 16
 MAX_TABLE_BYTES = 1 << 29
 
 Segment = tuple[int, int, int]  # address, offset in the file, size in the file
 
 
-class DamagedElf(Exception):
-    """The file starts like an ELF file, but the loader couldn't use it."""
-
-
 class ElfFile:
     """Reads that raise DamagedElf where they would leave the file."""
 
     def __init__(self, data: mmap.mmap, segments: Sequence[Segment] = ()) -> None:
-        if len(data) < 16 or data[4] not in (1, 2) or data[5] not in (1, 2):
-            raise DamagedElf("its ELF header is cut short or invalid")
+        self.header = parse_header(data)
         self.data = data
         self.size = len(data)
-        self.bits = 32 * data[4]
-        self.order = "<" if data[5] == 1 else ">"
+        self.bits = self.header.bits
+        self.order = self.header.order
         self.segments = segments
 
     def read(self, offset: int, size: int, what: str) -> bytes:

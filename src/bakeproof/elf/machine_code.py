@@ -4,6 +4,8 @@ import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from bakeproof.core.architectures import AARCH64, X86_64
+
 
 @dataclass(frozen=True)
 class Machine:
@@ -33,7 +35,11 @@ def _aarch64_return(value: int) -> bytes:
 
 MACHINES = {
     # lea rax, [rip + 1]; ret
-    "x86_64": Machine(62, 6, _x86_64_return, b"\x48\x8d\x05\x01\x00\x00\x00\xc3"),
+    X86_64.name: Machine(
+        X86_64.elf_machine, 6, _x86_64_return, b"\x48\x8d\x05\x01\x00\x00\x00\xc3"
+    ),
     # adr x0, .+8; ret
-    "aarch64": Machine(183, 1025, _aarch64_return, struct.pack("<2I", 0x10000040, _AARCH64_RET)),
+    AARCH64.name: Machine(
+        AARCH64.elf_machine, 1025, _aarch64_return, struct.pack("<2I", 0x10000040, _AARCH64_RET)
+    ),
 }

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from bakeproof.elf.file import DamagedElf, ElfFile
+from bakeproof.elf.file import ElfFile
+from bakeproof.elf.header import DamagedElf
 
 MAX_SYMBOLS = 2_000_000
 MAX_VERSIONS = 4096

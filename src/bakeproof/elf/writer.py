@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from bakeproof.core import architectures
 from bakeproof.core.errors import BakeproofError
 from bakeproof.elf.layout import Layout, StringTable, padded
 from bakeproof.elf.machine_code import MACHINES
@@ -40,7 +41,9 @@ def write_library(
     A plain name is a function that returns 0. `imports` are symbols that another library must
     define before this one loads. `versions` are defined even if no symbol has them.
     """
-    machine = machine or os.uname().machine.replace("arm64", "aarch64")
+    if not machine:
+        here = architectures.of_this_machine()
+        machine = here.name if here else os.uname().machine
     if machine not in MACHINES:
         raise BakeproofError(
             f"stand-ins can be written for {' and '.join(MACHINES)}, not {machine}"

@@ -3,19 +3,26 @@
 import filecmp
 import mmap
 import shutil
-import struct
 import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 
+from bakeproof.core.atomic import draft_of
+from bakeproof.elf.header import (
+    MAGIC,
+    MAX_HEADER_BYTES,
+    PT_LOAD,
+    DamagedElf,
+    parse_header,
+    program_headers,
+    section_headers,
+)
 from bakeproof.pyenv.record import parse_record, update_record
 
 _WORTH_STRIPPING = 1 << 20
 _WORTH_LINKING = 1 << 16
 # NVIDIA's licence lets its binaries be passed on only unmodified.
 _NVIDIA = ("nvidia", "cuda_", "nccl", "pynvvideocodec")
-_ELF64_LSB = b"\x7fELF\x02\x01"
-_PT_LOAD = 1
 
 
 def shrink(records: Iterable[Path]) -> None:
@@ -48,47 +55,50 @@ def _strip(record: Path, file: Path) -> bool:
         return False
     if not shutil.which("strip") or _debug_bytes(file) < file.stat().st_size / 100:
         return False
-    slimmer = file.with_name(f"{file.name}.stripped")
-    # Symbol tables stay, so a backtrace still names its functions.
-    result = subprocess.run(["strip", "--strip-debug", "-o", slimmer, file], capture_output=True)
-    # strip can damage a file that patchelf has edited, as it has many in wheels.
-    if result.returncode or _loaded_image(slimmer) != _loaded_image(file):
-        slimmer.unlink(missing_ok=True)
-        return False
-    shutil.copymode(file, slimmer)
-    slimmer.replace(file)
+    with draft_of(file) as slimmer:
+        # Symbol tables stay, so a backtrace still names its functions.
+        command = ["strip", "--strip-debug", "-o", str(slimmer), str(file)]
+        if subprocess.run(command, capture_output=True).returncode:
+            return False
+        if not _loads_the_same(file, slimmer):
+            return False
+        shutil.copymode(file, slimmer)
+        slimmer.replace(file)
     return True
 
 
 def _debug_bytes(file: Path) -> int:
     with file.open("rb") as stream, mmap.mmap(stream.fileno(), 0, prot=mmap.PROT_READ) as data:
-        if data[: len(_ELF64_LSB)] != _ELF64_LSB:
+        if data[: len(MAGIC)] != MAGIC:
             return 0
         try:
-            table, entry_size, count, names_index = struct.unpack_from("<40xQ10xHHH", data)
-            sections = [
-                struct.unpack_from("<I20xQQ", data, table + index * entry_size)
-                for index in range(count)
-            ]
-            names = sections[names_index][1]
-        except (struct.error, IndexError):
+            header = parse_header(data)
+            sections = section_headers(data, header)
+            names = sections[header.names_section].offset
+        except (DamagedElf, IndexError):
             return 0
-        sizes = ((names + name, size) for name, _, size in sections)
+        if (header.bits, header.order) != (64, "<"):  # for a device, not for this machine's strip
+            return 0
+        sizes = ((names + section.name, section.size) for section in sections)
         return sum(size for at, size in sizes if data[at : at + 7] == b".debug_")
+
+
+def _loads_the_same(original: Path, stripped: Path) -> bool:
+    """strip can damage a file that patchelf has edited, as it has many in wheels."""
+    try:
+        return _loaded_image(stripped) == _loaded_image(original)
+    except DamagedElf:
+        return False
 
 
 def _loaded_image(file: Path) -> list[tuple[int, ...]]:
     """What the loader would map: each segment's place, rights and a hash of its content."""
     with file.open("rb") as stream, mmap.mmap(stream.fileno(), 0, prot=mmap.PROT_READ) as data:
-        table, entry_size, count = struct.unpack_from("<32xQ14xHH", data)
         segments: list[tuple[int, ...]] = []
-        for index in range(count):
-            kind, flags, offset, address, size, memory = struct.unpack_from(
-                "<IIQQ8xQQ", data, table + index * entry_size
-            )
-            if kind == _PT_LOAD:
+        for kind, flags, offset, address, size, memory in program_headers(data, parse_header(data)):
+            if kind == PT_LOAD:
                 # The file's header says where the section table is, and that moves.
-                content = hash(data[max(offset, 64) : offset + size])
+                content = hash(data[max(offset, MAX_HEADER_BYTES) : offset + size])
                 segments.append(
                     (flags, address, (address - offset) % mmap.PAGESIZE, memory, content)
                 )

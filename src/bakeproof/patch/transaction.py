@@ -4,10 +4,10 @@ import contextlib
 import os
 import signal
 import stat
-import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from bakeproof.core.atomic import copy_owner, write_file
 from bakeproof.core.errors import BakeproofError
 
 _INTERRUPTS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
@@ -31,7 +31,7 @@ class Transaction:
         if exists and mode == stat.S_IMODE(model.st_mode) and path.read_bytes() == content:
             return
         restore = self._restorer(path) if exists else path.unlink
-        _replace(path, content, mode, model, self._times)
+        write_file(path, content, mode=mode, owner=model, times=self._times)
         self._rollback.append(restore)
 
     def remove(self, path: Path) -> None:
@@ -60,7 +60,8 @@ class Transaction:
     def _restorer(self, path: Path) -> Callable[[], None]:
         content, status = path.read_bytes(), path.stat()
         times = (status.st_atime_ns, status.st_mtime_ns)
-        return lambda: _replace(path, content, stat.S_IMODE(status.st_mode), status, times)
+        mode = stat.S_IMODE(status.st_mode)
+        return lambda: write_file(path, content, mode=mode, owner=status, times=times)
 
 
 @contextlib.contextmanager
@@ -96,29 +97,4 @@ def _source_date() -> tuple[int, int] | None:
 def _make_folder_like(folder: Path, model: os.stat_result) -> None:
     folder.mkdir()
     folder.chmod(stat.S_IMODE(model.st_mode))
-    _copy_owner(folder, model)
-
-
-def _copy_owner(path: Path, model: os.stat_result) -> None:
-    if os.geteuid() == 0:
-        os.chown(path, model.st_uid, model.st_gid)
-
-
-def _replace(
-    path: Path, content: bytes, mode: int, owner: os.stat_result, times: tuple[int, int] | None
-) -> None:
-    temporary = None
-    try:
-        descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".bakeproof-")
-        temporary = Path(name)
-        with os.fdopen(descriptor, "wb") as stream:
-            stream.write(content)
-        _copy_owner(temporary, owner)
-        temporary.chmod(mode)
-        if times:
-            os.utime(temporary, ns=times)
-        temporary.replace(path)
-    except OSError as error:
-        if temporary:
-            temporary.unlink(missing_ok=True)
-        raise OSError(error.errno, error.strerror, str(path)) from error
+    copy_owner(folder, model)

@@ -1,27 +1,19 @@
 """Finds an image's Python and tells its version, machine and folders without running it."""
 
+import contextlib
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from bakeproof.core import architectures
 from bakeproof.core.image_paths import DEFAULT_PATH
 from bakeproof.core.image_text import read_bytes, read_text
 from bakeproof.core.rootfs import Root
+from bakeproof.elf.header import MAX_HEADER_BYTES, DamagedElf, is_elf, parse_header
 
 _PROGRAM = re.compile(r"python(3\.\d{1,2}t?)")
 _RELEASE = re.compile(r"(3)\.(\d{1,2})(?:\.(\d{1,3}))?")
-# By ELF e_machine, as `uname -m` spells them.
-_MACHINES = {
-    3: "i686",
-    21: "ppc64le",
-    22: "s390x",
-    40: "armv7l",
-    62: "x86_64",
-    183: "aarch64",
-    243: "riscv64",
-    258: "loongarch64",
-}
 
 
 @dataclass(frozen=True)
@@ -29,7 +21,7 @@ class PythonInstall:
     executable: str
     version: tuple[int, ...]  # with the micro version where the image tells it
     free_threaded: bool
-    machine: str  # empty if unknown
+    machine: str  # as `uname -m` spells it; empty if unknown
     prefix: str  # the venv, where there is one
     stdlib: str
     site_dirs: tuple[str, ...]  # in the order that `site` adds them, existing or not
@@ -174,10 +166,13 @@ def _full_version(
 
 
 def _machine(root: Root, real: str, stdlib: str) -> str:
-    header = read_bytes(root, real, 20)
-    if header[:4] == b"\x7fELF" and len(header) == 20:
-        number = int.from_bytes(header[18:], "big" if header[5] == 2 else "little")
-        return _MACHINES.get(number, "")
+    start = read_bytes(root, real, MAX_HEADER_BYTES)
+    if is_elf(start):
+        with contextlib.suppress(DamagedElf):
+            # Padded, since a file that is cut short may still name its machine.
+            header = parse_header(start.ljust(MAX_HEADER_BYTES, b"\0"))
+            architecture = architectures.by_elf_machine(header.machine)
+            return architecture.uname if architecture else ""
     for name in root.listdir(f"{stdlib}/lib-dynload"):
         if tag := re.search(r"\.cpython-\w+-(\w+)-linux", name):
             return tag[1]

@@ -5,11 +5,11 @@ import csv
 import hashlib
 import io
 import os
-import shutil
-import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
+
+from bakeproof.core.atomic import write_file
 
 MAX_RECORD_BYTES = 64 << 20
 _HASHES = frozenset(hashlib.algorithms_guaranteed) - {"shake_128", "shake_256"}
@@ -104,23 +104,8 @@ def updated_record(
 
 
 def update_record(record_file: Path, changed: Iterable[Path], removed: Iterable[Path] = ()) -> None:
-    """Replace `record_file` with `updated_record(...)` in one step.
-
-    Replacing it, where writing into it would not, also spares an installer's hard-linked cache.
-    """
-    content = updated_record(record_file, changed, removed)
-    descriptor, temporary = tempfile.mkstemp(dir=record_file.parent, prefix=".RECORD.")
-    try:
-        with os.fdopen(descriptor, "wb") as stream:
-            stream.write(content)
-        shutil.copymode(record_file, temporary)
-        if os.geteuid() == 0:
-            status = record_file.stat()
-            os.chown(temporary, status.st_uid, status.st_gid)
-        os.replace(temporary, record_file)
-    except BaseException:
-        Path(temporary).unlink(missing_ok=True)
-        raise
+    """Replace `record_file` with `updated_record(...)` in one step."""
+    write_file(record_file, updated_record(record_file, changed, removed))
 
 
 def _decode(data: bytes) -> str:

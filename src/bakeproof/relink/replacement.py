@@ -1,24 +1,22 @@
 """Replaces a set of files together, or none of them."""
 
+import contextlib
 import os
 import shutil
-import tempfile
 from pathlib import Path
 from types import TracebackType
 
+from bakeproof.core.atomic import draft_of
 from bakeproof.core.errors import BakeproofError
 
 
 class Replacement:
-    """Edit a `draft` of each file, then `publish`. An exception puts every original back.
-
-    A draft is renamed over its file, so other hard links to the original (a package cache, say)
-    and processes that have it mapped keep the old content.
-    """
+    """Edit a `draft` of each file, then `publish`. An exception puts every original back."""
 
     def __init__(self) -> None:
-        self._workplaces: dict[Path, Path] = {}
-        self._published: list[Path] = []
+        self._cleanup = contextlib.ExitStack()
+        self._drafts: dict[Path, Path] = {}
+        self._backups: dict[Path, Path] = {}
 
     def __enter__(self) -> "Replacement":
         return self
@@ -30,34 +28,35 @@ class Replacement:
         traceback: TracebackType | None,
     ) -> None:
         if error is not None:
-            for file in self._published:
-                os.replace(self._workplaces[file] / "original", file)
-        for workplace in self._workplaces.values():
-            shutil.rmtree(workplace)
+            for file, backup in self._backups.items():
+                os.replace(backup, file)
+        self._cleanup.close()
 
     def draft(self, file: Path) -> Path:
+        draft = self._cleanup.enter_context(draft_of(file))
         try:
-            workplace = Path(tempfile.mkdtemp(prefix=".relink-", dir=file.parent))
+            draft.touch(0o600, exist_ok=False)
         except OSError as error:
             raise BakeproofError(f"can't write in {file.parent}: {error.strerror}") from error
-        self._workplaces[file] = workplace
-        return Path(shutil.copyfile(file, workplace / "draft"))
+        self._drafts[file] = draft
+        return Path(shutil.copyfile(file, draft))
 
     def publish(self) -> None:
-        for file, workplace in self._workplaces.items():
-            if file in self._published:
+        for file, draft in self._drafts.items():
+            if file in self._backups:
                 continue
-            _copy_attributes(file, workplace / "draft")
-            _keep(file, workplace / "original")
-            self._published.append(file)
-            os.replace(workplace / "draft", file)
+            _copy_attributes(file, draft)
+            backup = self._cleanup.enter_context(draft_of(file))
+            _back_up(file, backup)
+            self._backups[file] = backup
+            os.replace(draft, file)
 
 
-def _keep(file: Path, spare: Path) -> None:
+def _back_up(file: Path, backup: Path) -> None:
     try:
-        os.link(file, spare)
+        os.link(file, backup)
     except OSError:
-        shutil.copy2(file, spare)
+        shutil.copy2(file, backup)
 
 
 def _copy_attributes(original: Path, draft: Path) -> None:

@@ -17,13 +17,12 @@ from bakeproof.check.policy.baseline import MAX_BYTES as MAX_BASELINE_BYTES
 from bakeproof.check.policy.baseline import Baseline, parse_baseline
 from bakeproof.contract.model import Contract
 from bakeproof.contract.reader import MAX_BYTES, parse_contract
+from bakeproof.core.architectures import SUPPORTED
 from bakeproof.core.errors import BakeproofError
 from bakeproof.core.image_paths import BASELINE_PATH, CONTRACT_PATH, DEFAULT_PATH
 from bakeproof.core.rootfs import Root
 from bakeproof.core.unpacked import likely_path, open_root
 from bakeproof.pyenv.environment import PythonEnv
-
-_MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ class Config:
             cmd=tuple(config.get("Cmd") or ()),
             user=config.get("User") or "",
             workdir=posixpath.join("/", config.get("WorkingDir") or ""),
-            machine=_MACHINES.get(image.get("Architecture") or "", ""),
+            machine=next((a.name for a in SUPPORTED if a.docker == image.get("Architecture")), ""),
         )
 
 

@@ -15,6 +15,8 @@ from string import Template
 
 import tomli
 
+from bakeproof.core.architectures import SUPPORTED
+from bakeproof.core.atomic import write_file
 from bakeproof.core.errors import BakeproofError
 from bakeproof.host.tools.uv_client import run_uv
 from bakeproof.install.lockfile import Pin, parse_lock, requirement_lines
@@ -22,7 +24,7 @@ from bakeproof.install.lockfile import Pin, parse_lock, requirement_lines
 _DEFAULTS = {
     "python": "3.13",
     "glibc": "2.40",
-    "machines": "x86_64 aarch64",
+    "machines": " ".join(architecture.uname for architecture in SUPPORTED),
     "overrides": "",
     "excludes": "",
     "target": "",
@@ -106,9 +108,7 @@ def update(source: LockSource, variables: Mapping[str, str], upgrade: bool = Fal
         f"# Written by `bakeproof lock` from {source.file.name}, for {' and '.join(machines)}.\n"
         f"# {_digest(source, variables, pins)}\n"
     )
-    draft = source.lock.with_suffix(".lock.new")
-    draft.write_text(header + "".join(pin.render() for pin in pins))
-    draft.replace(source.lock)
+    write_file(source.lock, header + "".join(pin.render() for pin in pins))
 
 
 def _preferences(source: LockSource) -> list[Pin]:
@@ -136,11 +136,13 @@ def _resolve(
     command += [f"--python={sys.executable}", f"--python-version={settings['python']}"]
     platform = f"{machine}-manylinux_{settings['glibc'].replace('.', '_')}"
     command += ["--universal" if machine == "any" else f"--python-platform={platform}"]
-    command += ["--no-deps"] * (settings["dependencies"] == "no")
+    if settings["dependencies"] == "no":
+        command.append("--no-deps")
     with tempfile.TemporaryDirectory(prefix="bakeproof-lock-") as scratch:
         for kind, text in source.inputs(variables).items():
             Path(scratch, kind).write_text(text)
-            command += [f"--{kind}={kind}"] * (kind != "requirements")
+            if kind != "requirements":
+                command.append(f"--{kind}={kind}")
         solution = Path(scratch, "solution.txt")
         preferred = {pin.name: pin.version for pin in reversed(kept)}
         solution.write_text("".join(f"{name}=={version}\n" for name, version in preferred.items()))

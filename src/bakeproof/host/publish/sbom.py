@@ -5,7 +5,6 @@ reads it.
 """
 
 import json
-import platform
 import shutil
 import subprocess
 import sys
@@ -13,6 +12,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from bakeproof.core import architectures
 from bakeproof.core.errors import BakeproofError
 from bakeproof.core.text import human_size
 from bakeproof.host.docker.client import Docker
@@ -37,7 +37,6 @@ _SETTINGS = {
     "SYFT_RELATIONSHIPS_PACKAGE_FILE_OWNERSHIP": "false",
 }
 _MOUNTED_AT = "/.bakeproof-syft"
-_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
 def make_sbom(docker: Docker, candidate: Candidate) -> dict[str, Any]:
@@ -47,7 +46,8 @@ def make_sbom(docker: Docker, candidate: Candidate) -> dict[str, Any]:
     destination = candidate.destination
     options = ["--quiet", "--output=spdx-json", f"--source-name={destination.repository}"]
     options += [f"--source-version={destination.tag}"]
-    here = f"{sys.platform}/{_ARCHITECTURES.get(platform.machine())}"
+    architecture = architectures.of_this_machine()
+    here = f"{sys.platform}/{architecture.docker}" if architecture else None
     text = _scan_inside(docker, candidate, syft, options) if candidate.platform == here else None
     return dict(json.loads(text or _scan_copy(docker, candidate, syft, options)))
 
