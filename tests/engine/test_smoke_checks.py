@@ -1,4 +1,4 @@
-"""Every smoke check passes on a tiny sound image, and fails on its broken twin."""
+"""Every smoke check passes on a tiny working image, and fails on its broken twin."""
 
 import subprocess
 import sys
@@ -25,32 +25,32 @@ ENGINE = """
     TransferEngine = ctypes.CDLL(os.path.dirname(__file__) + "/libtransfer_engine.so")
 """
 JIT = "import pathlib; FLASHINFER_JIT_DIR = pathlib.Path.home() / '.cache/flashinfer'"
-SOUND_SETTINGS = """
+WORKING_ENV = """
     ENV HOME=/home/app LOGNAME=app RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES=1 \\
         NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility \\
         NVIDIA_REQUIRE_CUDA="cuda>=13.0" LD_LIBRARY_PATH=/usr/local/nvidia/lib64
     RUN mkdir -m 775 /home/app
     USER 1000:0
 """
-BROKEN_SETTINGS = """
+BROKEN_ENV = """
     ENV NVIDIA_DRIVER_CAPABILITIES=utility NVIDIA_REQUIRE_CUDA="cuda>=12.8"
     RUN rm /usr/bin/pip
     USER nobody
 """
 
 
-def build(docker, python_image, folder, sound):
+def build(docker, python_image, folder, working):
     site = folder / "site"
     install(site, "vllm", "0.34.0")
     install(site, "torch", files={"torch/__init__.py": "", "torch/version.py": "cuda = '13.0'"})
     install(site, "flashinfer-python", files={"flashinfer/jit/env.py": JIT})
     install(site, "mooncake", files={"mooncake/__init__.py": "", "mooncake/engine.py": ENGINE})
-    needed = ["libcuda.so.1"] if sound else ["libcuda.so.1", "libcudart.so.13"]
+    needed = ["libcuda.so.1"] if working else ["libcuda.so.1", "libcudart.so.13"]
     write_library(site / "mooncake/libtransfer_engine.so", None, needed=needed, imports=["cuInit"])
-    findings = "[]" if sound else '[{"severity": "error", "message": "no router"}]'
+    findings = "[]" if working else '[{"severity": "error", "message": "no router"}]'
     kept = {"contract.toml": CONTRACT, "report.json": f'{{"findings": {findings}}}'}
     write_files(folder / "root/usr/share/bakeproof", kept)
-    if sound:
+    if working:
         install(site, "ray", "2.54.0", {"ray/dashboard/optional_deps.py": ""})
         install(site, "vllm-router", files={"vllm_router_rs.py": "Router = object"})
         scripts = {
@@ -73,22 +73,22 @@ def build(docker, python_image, folder, sound):
         COPY --chmod=755 bin /usr/local/bin
         LABEL bakeproof.target=cuda
         ENTRYPOINT ["false"]
-        {SOUND_SETTINGS if sound else BROKEN_SETTINGS}
+        {WORKING_ENV if working else BROKEN_ENV}
     """
-    tag = f"bakeproof-test/smoke-{'sound' if sound else 'broken'}"
+    tag = f"bakeproof-test/smoke-{'working' if working else 'broken'}"
     return build_image(docker, tag, dockerfile, folder)
 
 
 @pytest.fixture(scope="module")
-def sound(docker, python_image, tmp_path_factory):
-    tag = build(docker, python_image, tmp_path_factory.mktemp("sound"), sound=True)
+def working(docker, python_image, tmp_path_factory):
+    tag = build(docker, python_image, tmp_path_factory.mktemp("working"), working=True)
     yield tag
     docker.run("rmi", tag)
 
 
 @pytest.fixture(scope="module")
 def broken(docker, python_image, tmp_path_factory):
-    tag = build(docker, python_image, tmp_path_factory.mktemp("broken"), sound=False)
+    tag = build(docker, python_image, tmp_path_factory.mktemp("broken"), working=False)
     yield tag
     docker.run("rmi", tag)
 
@@ -103,11 +103,11 @@ def run_pytest(folder, *args):
     return subprocess.run(command, cwd=folder, capture_output=True, text=True)
 
 
-def test_every_check_passes_on_a_sound_image(docker, sound, tmp_path):
-    result = bakeproof("smoke", sound, "--junit=smoke.xml", cwd=tmp_path)
+def test_every_check_passes_on_a_working_image(docker, working, tmp_path):
+    result = bakeproof("smoke", working, "--junit=smoke.xml", cwd=tmp_path)
     assert result.returncode == 0, result.stdout
     assert set(outcomes(tmp_path / "smoke.xml").values()) == {"passed"}
-    assert docker.run("ps", "-aq", f"--filter=ancestor={sound}").stdout == ""
+    assert docker.run("ps", "-aq", f"--filter=ancestor={working}").stdout == ""
 
 
 def test_every_check_fails_on_the_broken_twin(broken, tmp_path):
@@ -118,8 +118,8 @@ def test_every_check_fails_on_the_broken_twin(broken, tmp_path):
         assert cause in result.stdout
 
 
-def test_pytest_takes_several_images(sound, broken, tmp_path):
-    images = ["--image", sound, "--image", broken]
+def test_pytest_takes_several_images(working, broken, tmp_path):
+    images = ["--image", working, "--image", broken]
     result = run_pytest(tmp_path, "--pyargs", "bakeproof.smoke", *images, "-k", "router_starts")
     assert "1 failed, 1 passed" in result.stdout
 

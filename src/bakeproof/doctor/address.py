@@ -65,7 +65,7 @@ def parse_address(text: str) -> Address:
     like_port = re.fullmatch(r"(\d\w{0,4}[\"']?)?", port)
     shown = prefix + (f"[{host}]" if bracketed else host)
     shown += f":{port if like_port else HIDDEN}" if port else ""
-    if reason := _fault(host, port, bool(bracketed), scheme, authority):
+    if reason := _why_malformed(host, port, bool(bracketed), scheme, authority):
         raise Malformed(shown, reason)
     return Address(scheme, host, int(port or _DEFAULT_PORTS[scheme]), slash + path)
 
@@ -82,7 +82,9 @@ def is_port(text: str) -> bool:
     return text.isascii() and text.isdecimal() and len(text) <= 5 and 0 < int(text) < 65536
 
 
-def _fault(host: str, port: str, bracketed: bool, scheme: str, authority: str) -> str | None:
+def _why_malformed(
+    host: str, port: str, bracketed: bool, scheme: str, authority: str
+) -> str | None:
     if "$" in authority:
         return "it holds a variable that was never expanded"
     if re.search("[\"']", authority):

@@ -17,20 +17,22 @@ def loaded_from(name: str) -> str:
         return next((path for path in paths if os.path.basename(path).startswith(stem)), name)
 
 
-def main(name: str) -> None:
+def main(name: str, *functions: str) -> None:
+    """`functions`, if given, get the version, start the driver, and count its devices."""
     try:
         library = ctypes.CDLL(name)
     except OSError as error:
         tell(error=str(error))
         return
     tell(path=loaded_from(name))
-    if name.startswith("libcuda."):
+    if functions:
+        get_version, start, count_devices = functions
         number = ctypes.c_int()
-        library.cuDriverGetVersion(ctypes.byref(number))
+        library[get_version](ctypes.byref(number))
         tell(version=number.value)
-        status = library.cuInit(0) or library.cuDeviceGetCount(ctypes.byref(number))
+        status = library[start](0) or library[count_devices](ctypes.byref(number))
         tell(status=status, devices=0 if status else number.value)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

@@ -1,11 +1,14 @@
 """Runs every check at once, and answers on time whatever hangs."""
 
+import logging
+from collections.abc import Callable
 from functools import partial
 
-from bakeproof.doctor.accelerator import Backend, detect_backend
-from bakeproof.doctor.cann import check_cann_devices, check_cann_driver
-from bakeproof.doctor.cuda import check_cuda_devices, check_cuda_driver
+from bakeproof.doctor.cann import check_cann_driver
+from bakeproof.doctor.cuda import check_cuda_driver
 from bakeproof.doctor.deadline import Background, Deadline
+from bakeproof.doctor.device_files import check_device_files
+from bakeproof.doctor.driver import check_driver_loads
 from bakeproof.doctor.kv_stores import kv_store_tasks
 from bakeproof.doctor.launch import Launch, Program
 from bakeproof.doctor.model_files import check_model, must_download
@@ -16,19 +19,34 @@ from bakeproof.doctor.result import Result, Task, Topic
 from bakeproof.doctor.storage import check_caches, check_shared_memory
 from bakeproof.doctor.vineyard import vineyard_tasks
 from bakeproof.doctor.workers import worker_tasks
+from bakeproof.profiles.accelerators import (
+    CANN,
+    CUDA,
+    Accelerator,
+    accelerator_of,
+    known_accelerators,
+)
+
+log = logging.getLogger(__name__)
 
 DEFAULT_TIMEOUT = 3.0
 # Time for a check that has itself timed out to say so, which is the more useful answer.
 _GRACE = 0.5
+# The drivers that can be asked more than whether they load.
+_DRIVER_CHECKS: dict[str, Callable[[Launch, Deadline], list[Result]]] = {
+    CUDA.name: check_cuda_driver,
+    CANN.name: check_cann_driver,
+}
 
 
 def examine(
     launch: Launch, timeout: float = DEFAULT_TIMEOUT, resolver: Resolver = system_resolver
 ) -> list[Result]:
     network = Network(launch.env, Deadline(timeout), resolver)
-    patience = Deadline(timeout + _GRACE)
+    grace_deadline = Deadline(timeout + _GRACE)
     tasks = [Task(Topic("port"), partial(check_ports, launch))]
     if launch.program is Program.ROUTER:
+        log.debug("a router uses no device, cache or model, so those checks are skipped")
         tasks += worker_tasks(launch, network)
     else:
         tasks = _machine_tasks(launch, network.deadline) + tasks
@@ -38,36 +56,54 @@ def examine(
     results = list(launch.problems)
     for topic, call in running:
         try:
-            results += call.result(patience)
+            results += call.result(grace_deadline)
         except TimeoutError:
             hint = "a mount or a service is stuck, or needs a longer --timeout"
             results.append(topic.error("timed-out", f"no answer in {timeout:g} s", hint))
         except OSError as error:
             results.append(topic.error("unreadable", str(error), "check the mounts"))
-    return redact(results, launch)
+    results = redact(results, launch)
+    # Paths and endpoints may hold a secret, so they are logged here and nowhere earlier.
+    for result in results:
+        log.debug("%s %r: %s, %r", result.check, result.subject, result.outcome, result.message)
+    return results
+
+
+def _accelerator_tasks(
+    accelerator: Accelerator | None, launch: Launch, deadline: Deadline
+) -> list[Task]:
+    driver, devices = Topic("driver"), Topic("devices")
+    if accelerator is None:
+        detectable = [known for known in known_accelerators() if known.image_variables]
+        log.debug("no accelerator is shown by %s", [known.image_variables for known in detectable])
+        names = " or ".join(known.name for known in detectable)
+        return [Task(driver, lambda: [driver.skipped(f"the environment names no {names}")])]
+
+    log.debug("the environment is for %s, by %s", accelerator.name, accelerator.image_variables)
+    tasks = []
+    if accelerator.drivers:
+        check = _DRIVER_CHECKS.get(accelerator.name, partial(check_driver_loads, accelerator))
+        tasks.append(Task(driver, partial(check, launch, deadline)))
+    else:
+        no_driver = driver.skipped(f"no library of the host's is known for {accelerator.name}")
+        tasks.append(Task(driver, lambda: [no_driver]))
+    if accelerator.device_files:
+        tasks.append(Task(devices, partial(check_device_files, accelerator.device_files, launch)))
+    else:
+        no_files = devices.skipped(f"no device file is known for {accelerator.name}")
+        tasks.append(Task(devices, lambda: [no_files]))
+    return tasks
 
 
 def _machine_tasks(launch: Launch, deadline: Deadline) -> list[Task]:
-    backend = detect_backend(launch)
-    driver, devices = Topic("driver"), Topic("devices")
-    if backend is Backend.CUDA:
-        tasks = [
-            Task(driver, partial(check_cuda_driver, launch, deadline)),
-            Task(devices, partial(check_cuda_devices, launch)),
-        ]
-    elif backend is Backend.CANN:
-        tasks = [
-            Task(driver, partial(check_cann_driver, launch, deadline)),
-            Task(devices, partial(check_cann_devices, launch)),
-        ]
-    else:
-        tasks = [Task(driver, lambda: [driver.skipped("the environment names no CUDA or CANN")])]
+    accelerator = accelerator_of(launch.env)
 
     def caches() -> list[Result]:
-        return check_caches(launch, backend is Backend.CUDA, must_download(launch))
+        compilers = accelerator.compilers if accelerator else ()
+        return check_caches(launch, compilers, must_download(launch))
 
     return [
-        *tasks,
+        *_accelerator_tasks(accelerator, launch, deadline),
         Task(Topic("shm"), partial(check_shared_memory, launch)),
         Task(Topic("cache"), caches),
         Task(Topic("model", launch.model), partial(check_model, launch)),

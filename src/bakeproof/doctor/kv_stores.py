@@ -1,5 +1,6 @@
 """The Mooncake and LMCache services that a server is configured to use."""
 
+import logging
 from collections.abc import Iterator
 from functools import partial
 
@@ -8,6 +9,8 @@ from bakeproof.doctor.launch import KV_TRANSFER, Connector, Launch
 from bakeproof.doctor.network import Network
 from bakeproof.doctor.result import Result, Task, Topic
 from bakeproof.doctor.settings_file import Unusable, read_json, read_yaml
+
+log = logging.getLogger(__name__)
 
 MASTER, METADATA, LMCACHE = "mooncake-master", "mooncake-metadata", "lmcache"
 _STORE_CONNECTORS = ("MooncakeStoreConnector", "MooncakeConnectorStoreV1")
@@ -26,7 +29,7 @@ def kv_store_tasks(launch: Launch, network: Network) -> list[Task]:
     return tasks
 
 
-def _known(result: Result) -> Task:
+def _finished(result: Result) -> Task:
     return Task(Topic(result.check), lambda: [result])
 
 
@@ -49,10 +52,10 @@ def _mooncake(launch: Launch, network: Network) -> Iterator[Task]:
         try:
             settings = read_json(path)
         except Unusable as error:
-            yield _known(error.as_result(topic, "mount or correct the file"))
+            yield _finished(error.as_result(topic, "mount or correct the file"))
     elif any(connector.name in _STORE_CONNECTORS for connector in launch.connectors):
         hint = "point it at a JSON file that holds master_server_address"
-        yield _known(topic.error("not-set", "the store connector needs this variable", hint))
+        yield _finished(topic.error("not-set", "the store connector needs this variable", hint))
 
     # Ascend's connector prefers the variable; vLLM's own reads the file alone.
     if master := launch.variable("MOONCAKE_MASTER"):
@@ -60,6 +63,8 @@ def _mooncake(launch: Launch, network: Network) -> Iterator[Task]:
     overridden = master and not any(c.name == _STORE_CONNECTORS[0] for c in launch.connectors)
     if (address := settings.get("master_server_address")) and not overridden:
         yield from _endpoints(MASTER, f"master_server_address in {path}", str(address), network)
+    elif address:
+        log.debug("master_server_address is not contacted: MOONCAKE_MASTER overrides it")
     metadata = str(settings.get("metadata_server") or "P2PHANDSHAKE")
     if metadata != "P2PHANDSHAKE":
         yield from _endpoints(METADATA, f"metadata_server in {path}", metadata, network)
@@ -73,25 +78,28 @@ def _lmcache_remote(launch: Launch, network: Network) -> Iterator[Task]:
             in_file = read_yaml(path).get("remote_url")
         except Unusable as error:
             topic = Topic(LMCACHE, path, "LMCACHE_CONFIG_FILE")
-            yield _known(error.as_result(topic, "mount or correct the file"))
+            yield _finished(error.as_result(topic, "mount or correct the file"))
         else:
             if in_file and not url:
                 source, url = f"remote_url in {path}", str(in_file)
     if not url:
+        log.debug("no LMCache remote is contacted: neither its variable nor its file names one")
         return
     scheme, _ = split_scheme(url.strip())
     if scheme in _LMCACHE_SERVERS:
         yield from _endpoints(LMCACHE, source, url, network)
     else:
         topic = Topic(LMCACHE, f"{scheme}://", source)
-        yield _known(topic.skipped("this kind of backend is not contacted"))
+        yield _finished(topic.skipped("this kind of backend is not contacted"))
 
 
 def _lmcache_multiprocess(connector: Connector, launch: Launch, network: Network) -> Iterator[Task]:
     extra = connector.extra
     urls = extra.get("lmcache.mp.server_urls")
     if str(extra.get("lmcache.mp.autostart")).lower() in ("true", "1"):
-        yield _known(Topic(LMCACHE, source=KV_TRANSFER).skipped("vLLM starts this server itself"))
+        yield _finished(
+            Topic(LMCACHE, source=KV_TRANSFER).skipped("vLLM starts this server itself")
+        )
     elif urls:
         for url in urls if isinstance(urls, list) else [urls]:
             yield from _endpoints(LMCACHE, "lmcache.mp.server_urls", str(url), network)
@@ -101,7 +109,7 @@ def _lmcache_multiprocess(connector: Connector, launch: Launch, network: Network
         yield from _endpoints(LMCACHE, "lmcache.mp.host and lmcache.mp.port", url, network)
 
     if launch.kv_transfer.get("kv_load_failure_policy") != "recompute":
-        yield _known(
+        yield _finished(
             Topic(LMCACHE, "kv_load_failure_policy", KV_TRANSFER).warning(
                 "fails-requests",
                 "a failed retrieve will fail its request",

@@ -16,14 +16,14 @@ from bakeproof.doctor.result import Result, Topic
 Resolver = Callable[[str, int], list[tuple[Any, ...]]]
 
 
-class Failure(Exception):
+class EndpointError(Exception):
     def __init__(self, outcome: str, message: str, hint: str) -> None:
         super().__init__(message)
         self.outcome = outcome
         self.hint = hint
 
 
-# Speaks the service's protocol over a fresh connection. Describes the peer, or raises Failure.
+# Speaks the service's protocol on a new connection. Describes the peer, or raises EndpointError.
 Greeting = Callable[[socket.socket, Address | None], str]
 
 
@@ -80,7 +80,7 @@ class Network:
             with connect() as connection:
                 connection.settimeout(self.deadline.left())
                 return topic.ok(f"fine: {greet(connection, address)}")
-        except Failure as failure:
+        except EndpointError as failure:
             return topic.error(failure.outcome, str(failure), failure.hint)
         except TimeoutError:
             message = f"timed out: connected, but no reply in {self.deadline.seconds:g} s"
@@ -100,13 +100,15 @@ class Network:
                 errors.append(error)
         if any(isinstance(error, ConnectionRefusedError) for error in errors):
             hint = "check the port, and that the service is up and not bound to 127.0.0.1 alone"
-            raise Failure("refused", "refused: nothing listens on that port", hint)
+            raise EndpointError("refused", "refused: nothing listens on that port", hint)
         if any(isinstance(error, TimeoutError) for error in errors):
             message = f"timed out: no connection in {self.deadline.seconds:g} s"
             hint = "packets are being dropped: check the address, firewalls and NetworkPolicies"
-            raise Failure("timed-out", message, hint)
+            raise EndpointError("timed-out", message, hint)
         message = f"unreachable: {errors[0].strerror}"
-        raise Failure("unreachable", message, "check the address and this container's network")
+        raise EndpointError(
+            "unreachable", message, "check the address and this container's network"
+        )
 
     def _resolve(self, address: Address) -> list[tuple[Any, ...]]:
         if is_ip(address.host):
@@ -120,17 +122,17 @@ class Network:
         except OSError as error:
             reason = error.strerror or str(error)
         message = f"DNS failure: {address.host} does not resolve ({reason})"
-        raise Failure("dns-failure", message, _suggest_service(address, self.env))
+        raise EndpointError("dns-failure", message, _suggest_service(address, self.env))
 
     def _open(self, path: str) -> socket.socket:
         try:
             if stat.S_ISSOCK(os.stat(path).st_mode):
                 return _dial(socket.AF_UNIX, path, self.deadline.left())
         except OSError as error:
-            raise _unix_failure(error) from None
+            raise _unix_error(error) from None
         kind = "a folder" if os.path.isdir(path) else "a plain file"
         hint = "mount the folder that holds the socket, and not the socket itself"
-        raise Failure("no-socket", f"no socket: this is {kind}", hint)
+        raise EndpointError("no-socket", f"no socket: this is {kind}", hint)
 
 
 def _dial(family: int, target: Any, timeout: float) -> socket.socket:
@@ -144,19 +146,21 @@ def _dial(family: int, target: Any, timeout: float) -> socket.socket:
     return connection
 
 
-def _unix_failure(error: OSError) -> Failure:
+def _unix_error(error: OSError) -> EndpointError:
     if error.errno in (errno.ENOENT, errno.ENOTDIR):
         hint = "mount the folder that holds the socket, and run on the same node as the service"
-        return Failure("no-socket", "no socket: the path does not exist", hint)
+        return EndpointError("no-socket", "no socket: the path does not exist", hint)
     if isinstance(error, PermissionError):
         hint = "this user needs write permission on the socket, and to enter its folders"
-        return Failure("no-permission", f"no permission for UID {os.geteuid()}", hint)
+        return EndpointError("no-permission", f"no permission for UID {os.geteuid()}", hint)
     if isinstance(error, ConnectionRefusedError):
         hint = "the service has stopped; if it restarted, mount its folder and not the socket"
-        return Failure("nobody-listening", "nobody listening: the socket is left over", hint)
+        return EndpointError("nobody-listening", "nobody listening: the socket is left over", hint)
     if isinstance(error, (TimeoutError, BlockingIOError)):
-        return Failure("timed-out", "timed out: it accepts no connections", "restart the service")
-    return Failure("unreachable", f"unreachable: {error.strerror or error}", "check the path")
+        return EndpointError(
+            "timed-out", "timed out: it accepts no connections", "restart the service"
+        )
+    return EndpointError("unreachable", f"unreachable: {error.strerror or error}", "check the path")
 
 
 def _suggest_service(address: Address, env: Mapping[str, str]) -> str:

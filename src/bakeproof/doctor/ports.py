@@ -1,6 +1,7 @@
 """The ports that the server will bind."""
 
 import errno
+import logging
 import os
 import socket
 from collections.abc import Iterator
@@ -9,6 +10,8 @@ from dataclasses import dataclass
 from bakeproof.doctor.address import Address, is_port
 from bakeproof.doctor.launch import Launch, Program
 from bakeproof.doctor.result import Result, Topic
+
+log = logging.getLogger(__name__)
 
 _EVERY_ADDRESS = "0.0.0.0"
 
@@ -25,6 +28,7 @@ def check_ports(launch: Launch) -> list[Result]:
     taken: dict[str, _Listener] = {}
     for listener in _listeners(launch):
         if listener.port == "0":
+            log.debug("%s is skipped: with 0, the system chooses a free port", listener.source)
             continue
         other = taken.setdefault(listener.port, listener)
         hosts = {other.host, listener.host}

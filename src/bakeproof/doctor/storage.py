@@ -4,9 +4,13 @@ import os
 import pwd
 import shutil
 import tempfile
+from collections.abc import Sequence
 
 from bakeproof.doctor.launch import Launch
 from bakeproof.doctor.result import Result, Status, Topic
+from bakeproof.profiles.caches import Cache
+from bakeproof.profiles.engines import VLLM
+from bakeproof.profiles.packages import HUGGING_FACE_MODELS, Compiler
 
 _MIB = 1 << 20
 # vLLM passes work to its workers through a ring of ten chunks.
@@ -39,48 +43,25 @@ def _home(launch: Launch) -> str:
         return "/"
 
 
-def _folder(launch: Launch, *choices: tuple[str, str], under_home: str) -> tuple[str, str]:
-    """The first (variable, subfolder) that is set, as a path and that variable."""
-    for variable, subfolder in choices:
-        if value := launch.variable(variable):
-            if value.startswith("~/"):
-                value = _home(launch) + value[1:]
-            return os.path.normpath(os.path.join(value, subfolder)), variable
-    return os.path.join(_home(launch), under_home), "HOME"
-
-
 def hub_cache(launch: Launch) -> tuple[str, str]:
     if folder := launch.flag("--download-dir"):
         return folder, "--download-dir"
-    return _folder(
-        launch,
-        ("HF_HUB_CACHE", ""),
-        ("HUGGINGFACE_HUB_CACHE", ""),
-        ("HF_HOME", "hub"),
-        ("XDG_CACHE_HOME", "huggingface/hub"),
-        under_home=".cache/huggingface/hub",
-    )
+    return HUGGING_FACE_MODELS.locate(launch.env, _home(launch))
 
 
-def check_caches(launch: Launch, compiles_for_cuda: bool, must_download: bool) -> list[Result]:
-    vllm = _folder(
-        launch, ("VLLM_CACHE_ROOT", ""), ("XDG_CACHE_HOME", "vllm"), under_home=".cache/vllm"
-    )
-    results = [
-        _check_folder("vLLM's compile cache", *vllm),
+def check_caches(
+    launch: Launch, compilers: Sequence[Compiler], must_download: bool
+) -> list[Result]:
+    def check(cache: Cache) -> Result:
+        return _check_folder(cache.purpose, *cache.locate(launch.env, _home(launch)))
+
+    return [
+        *map(check, VLLM.caches),
         # A read-only cache that already holds the model is a common, working set-up.
-        _check_folder("downloaded models", *hub_cache(launch), needed=must_download),
+        _check_folder(HUGGING_FACE_MODELS.purpose, *hub_cache(launch), needed=must_download),
         _check_folder("temporary files", launch.variable("TMPDIR") or "/tmp", "TMPDIR"),
+        *(check(compiler.cache) for compiler in compilers if compiler.cache),
     ]
-    if compiles_for_cuda:
-        triton = _folder(
-            launch, ("TRITON_CACHE_DIR", ""), ("TRITON_HOME", ".triton"), under_home=".triton"
-        )
-        base = ("FLASHINFER_WORKSPACE_BASE", ".cache/flashinfer")
-        flashinfer = _folder(launch, base, under_home=".cache/flashinfer")
-        results.append(_check_folder("Triton's kernels", *triton))
-        results.append(_check_folder("FlashInfer's kernels", *flashinfer))
-    return results
 
 
 def _check_folder(purpose: str, folder: str, variable: str, needed: bool = True) -> Result:

@@ -1,6 +1,7 @@
 """The vineyard KV cache. Its own client blames both transports at once; here each has a line."""
 
 import json
+import logging
 import socket
 import struct
 from dataclasses import replace
@@ -9,8 +10,10 @@ from functools import partial
 from bakeproof.doctor.address import Address, split_list
 from bakeproof.doctor.deadline import Background, Deadline
 from bakeproof.doctor.launch import Launch
-from bakeproof.doctor.network import Failure, Network
+from bakeproof.doctor.network import EndpointError, Network
 from bakeproof.doctor.result import Result, Status, Task, Topic
+
+log = logging.getLogger(__name__)
 
 IPC, RPC = "vineyard-ipc", "vineyard-rpc"
 IPC_VARIABLES = ("AIBRIX_LLM_KV_CACHE_SOCKET", "VINEYARD_IPC_SOCKET")
@@ -26,6 +29,7 @@ def vineyard_tasks(launch: Launch, network: Network) -> list[Task]:
     endpoints = [name for name in RPC_VARIABLES if launch.variable(name)]
     aibrix = launch.enabled("VLLM_USE_VINEYARD_CACHE") or IPC_VARIABLES[0] in sockets
     if not (sockets or endpoints or aibrix):
+        log.debug("vineyard is skipped: none of %s is set", (*IPC_VARIABLES, *RPC_VARIABLES))
         return []
     ipc = [Task(Topic(IPC, source=name), partial(_ipc, name, network)) for name in sockets]
     rpc = [Task(Topic(RPC, source=name), partial(_rpc, name, network)) for name in endpoints]
@@ -51,18 +55,18 @@ def _rpc(variable: str, network: Network) -> list[Result]:
         Background(partial(network.probe_tcp, RPC, variable, endpoint, _register, ("",)))
         for endpoint in split_list(network.env[variable])
     ]
-    patience = Deadline(network.deadline.left() + 0.3)
-    results = [probe.result(patience) for probe in probes]
+    grace_deadline = Deadline(network.deadline.left() + 0.3)
+    results = [probe.result(grace_deadline) for probe in probes]
     if any(result.status is Status.OK for result in results):
         # The client takes the first endpoint that answers, but parses them all beforehand.
         return [
-            result if result.outcome in ("fine", "malformed") else _spare(result)
+            result if result.outcome in ("fine", "malformed") else _as_warning(result)
             for result in results
         ]
     return [replace(result, message=f"{result.message}; {NEEDS_RPC}") for result in results]
 
 
-def _spare(result: Result) -> Result:
+def _as_warning(result: Result) -> Result:
     return replace(result, status=Status.WARNING, message=f"{result.message}; another one answers")
 
 
@@ -81,4 +85,4 @@ def _register(connection: socket.socket, address: Address | None) -> str:
     if isinstance(reply, dict) and "code" in reply:
         return "vineyardd answers, and turns away a client with no credentials"
     hint = "check the port: vineyardd's default is 9600" if address else "check the path"
-    raise Failure("wrong-service", "something answers, but it is not vineyardd", hint)
+    raise EndpointError("wrong-service", "something answers, but it is not vineyardd", hint)

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from bakeproof.doctor.address import Address, Malformed, is_port, parse_address
 from bakeproof.doctor.launch import Launch, Program
-from bakeproof.doctor.network import Failure, Network
+from bakeproof.doctor.network import EndpointError, Network
 from bakeproof.doctor.result import Result, Task, Topic
 
 WORKER = "worker"
@@ -77,14 +77,14 @@ def _ask_health(path: str, connection: socket.socket, address: Address | None) -
         connection.sendall(request.encode())
         protocol, code, *_ = [*stream.readline(1024).split(), b"", b""]
     if not (protocol.startswith(b"HTTP/") and code.isdigit()):
-        raise Failure("wrong-service", "something answers, but not in HTTP", "check the port")
+        raise EndpointError("wrong-service", "something answers, but not in HTTP", "check the port")
     answer = f"{path} answers {int(code)}"
     if int(code) in (401, 403):
         return f"{answer} to a request with no key"
     if int(code) >= 500:
-        raise Failure("unhealthy", f"unhealthy: {answer}", "read the worker's log")
+        raise EndpointError("unhealthy", f"unhealthy: {answer}", "read the worker's log")
     if int(code) >= 300:
-        raise Failure("wrong-service", answer, "give the server's root URL, with no /v1")
+        raise EndpointError("wrong-service", answer, "give the server's root URL, with no /v1")
     return answer
 
 
@@ -96,4 +96,4 @@ def _start_tls(connection: socket.socket, host: str) -> socket.socket:
     except ssl.SSLError as error:
         reason = getattr(error, "verify_message", None) or error.reason
         hint = "check the certificate, or use http:// if the worker has none"
-        raise Failure("tls-failure", f"TLS failure: {reason}", hint) from None
+        raise EndpointError("tls-failure", f"TLS failure: {reason}", hint) from None

@@ -1,5 +1,98 @@
 """What is known of the packages that engines use, and of the libraries that they link to."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from bakeproof.profiles.caches import Cache
+
+
+@dataclass(frozen=True)
+class Package:
+    """What an inferred contract requires of a package that is installed."""
+
+    # Globs on canonical distribution names.
+    names: tuple[str, ...]
+    # Only what works with no device, given driver stand-ins and `probe_env`.
+    imports: tuple[str, ...] = ()
+    # Required where this version has the module and the named distribution is installed too.
+    integrations: Mapping[str, str] = field(default_factory=dict)
+    commands: tuple[str, ...] = ()
+    probe_env: Mapping[str, str] = field(default_factory=dict)
+    # Whether it compiles kernels on the first request, with whichever of COMPILERS it finds.
+    compiles: bool = False
+    caches: tuple[Cache, ...] = ()
+
+
+PACKAGES = (
+    Package(("mooncake-transfer-engine*",), imports=("mooncake.engine",)),
+    Package(
+        ("lmcache",),
+        imports=("lmcache",),
+        integrations={"lmcache.integration.vllm.lmcache_mp_connector": "vllm"},
+        probe_env={"LMCACHE_TRACK_USAGE": "false"},
+    ),
+    Package(("nixl",), imports=("nixl",)),
+    Package(("ray",), imports=("ray",)),
+    Package(("torch",), imports=("torch",)),
+    # These can't be imported without a device, so only their files are checked.
+    Package(("torch-npu", "vllm-ascend"), probe_env={"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}),
+    Package(("vllm-gaudi", "vllm-hpu-extension", "habana-*")),
+)
+
+# They are in an image to build it, not to serve.
+INSTALLERS = frozenset({"pip", "setuptools", "wheel", "uv", "conda", "mamba", "bakeproof"})
+
+HUGGING_FACE_HOME = Cache(
+    "Hugging Face's files",
+    (("HF_HOME", ""), ("XDG_CACHE_HOME", "huggingface")),
+    ".cache/huggingface",
+)
+HUGGING_FACE_MODELS = Cache(
+    "downloaded models",
+    (
+        ("HF_HUB_CACHE", ""),
+        ("HUGGINGFACE_HUB_CACHE", ""),
+        ("HF_HOME", "hub"),
+        ("XDG_CACHE_HOME", "huggingface/hub"),
+    ),
+    ".cache/huggingface/hub",
+)
+
+
+@dataclass(frozen=True)
+class Compiler:
+    """A JIT compiler: a package that compiles kernels on the first request."""
+
+    name: str  # as `jit` in a contract spells it
+    title: str
+    distribution: str
+    cache: Cache | None = None
+    # Whether an inferred contract requires it wherever its distribution is installed.
+    inferred: bool = True
+    needless_with: tuple[str, ...] = ()  # distributions that leave it nothing to compile
+
+
+FLASHINFER = Compiler(
+    "flashinfer",
+    "FlashInfer",
+    "flashinfer-python",
+    Cache(
+        "FlashInfer's kernels",
+        (("FLASHINFER_WORKSPACE_BASE", ".cache/flashinfer"),),
+        ".cache/flashinfer",
+    ),
+    needless_with=("flashinfer-jit-cache",),
+)
+INDUCTOR = Compiler("inductor", "torch.compile", "torch", inferred=False)
+TRITON = Compiler(
+    "triton",
+    "Triton",
+    "triton",
+    Cache("Triton's kernels", (("TRITON_CACHE_DIR", ""), ("TRITON_HOME", ".triton")), ".triton"),
+    needless_with=("torch-npu",),
+)
+COMPILERS = {compiler.name: compiler for compiler in (FLASHINFER, INDUCTOR, TRITON)}
+
 # Libraries that only an optional backend of a package links to. Its package runs without them.
 OPTIONAL_BACKENDS = {
     "numba": ("libtbb.so", "libgomp.so"),

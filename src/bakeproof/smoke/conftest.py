@@ -1,5 +1,6 @@
 """Runs every check once for each image named with --image."""
 
+import json
 from collections.abc import Iterator
 
 import pytest
@@ -7,6 +8,14 @@ import pytest
 from bakeproof.core.errors import EXIT_COULD_NOT_RUN, BakeproofError
 from bakeproof.host.docker import engine
 from bakeproof.smoke.container import Container, started
+
+# Read from the file, since importing torch takes seconds.
+_TORCHS_BUILD = """
+import importlib.util, json, runpy
+torch = importlib.util.find_spec("torch")
+found = runpy.run_path(torch.submodule_search_locations[0] + "/version.py") if torch else {}
+print(json.dumps({name: value for name, value in found.items() if value and type(value) is str}))
+"""
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -28,3 +37,9 @@ def image(request: pytest.FixtureRequest) -> Iterator[Container]:
         for name, value in docker.settings.items():
             environment.setenv(name, value)
         yield container
+
+
+@pytest.fixture(scope="session")
+def torch_build(image: Container) -> dict[str, str]:
+    """What torch/version.py sets, such as `cuda` or `hip`. Empty for an image with no torch."""
+    return dict(json.loads(image.python(_TORCHS_BUILD)))

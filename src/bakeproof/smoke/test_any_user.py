@@ -2,17 +2,13 @@
 
 import pytest
 
+from bakeproof.profiles.engines import VLLM
+from bakeproof.profiles.packages import FLASHINFER, HUGGING_FACE_HOME, TRITON
 from bakeproof.smoke.container import ARBITRARY_USER, Container
 
 _WRITE_CACHES = """
-import os, tempfile
-home = os.path.expanduser("~")
-cache = os.environ.get("XDG_CACHE_HOME") or os.path.join(home, ".cache")
-for folder in (
-    os.environ.get("VLLM_CACHE_ROOT") or os.path.join(cache, "vllm"),
-    os.environ.get("HF_HOME") or os.path.join(cache, "huggingface"),
-    os.environ.get("TRITON_CACHE_DIR") or os.path.join(home, ".triton"),
-):
+import os, sys, tempfile
+for folder in map(os.path.expanduser, sys.argv[1:]):
     os.makedirs(folder, exist_ok=True)
     tempfile.TemporaryFile(dir=folder).close()
 """
@@ -38,11 +34,13 @@ def test_any_user_has_a_name(image: Container) -> None:
 
 
 def test_any_user_can_write_the_caches(image: Container) -> None:
-    image.python(_WRITE_CACHES, user=ARBITRARY_USER)
+    caches = filter(None, (*VLLM.caches, HUGGING_FACE_HOME, TRITON.cache))
+    folders = [cache.locate(image.env, home="~")[0] for cache in caches]
+    image.python(_WRITE_CACHES, *folders, user=ARBITRARY_USER)
 
 
 def test_any_user_can_keep_compiled_kernels(image: Container) -> None:
-    if "flashinfer-python" not in image.distributions:
+    if FLASHINFER.distribution not in image.distributions:
         pytest.skip("the image has no FlashInfer")
     image.python(_WRITE_JIT_FOLDER, user=ARBITRARY_USER, setup=image.without_device)
 

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from bakeproof.core.image_paths import REPORT_PATH
+from bakeproof.profiles.accelerators import known_drivers
 from bakeproof.smoke.container import Container
 
-DRIVERS = ("libcuda.so.1", "libnvidia-ml.so.1", "libascend_hal.so")
 # The loader names a library first in its message only when it can't find that very one.
 _WHICH_ARE_FOUND = """
 import ctypes, sys
@@ -38,7 +38,8 @@ def test_the_gates_report_is_kept_and_has_no_error(image: Container) -> None:
 
 
 def test_no_driver_is_shipped(image: Container) -> None:
-    drivers = {*DRIVERS, *image.contract.get("host", {}).get("libraries", ())}
+    drivers = {driver.names[0] for driver in known_drivers() if not driver.optional}
+    drivers.update(image.contract.get("host", {}).get("libraries", ()))
     found = image.python(_WHICH_ARE_FOUND, *sorted(drivers)).split()
     assert not found, f"the loader finds {', '.join(found)}, which would hide the host's driver"
 

@@ -3,6 +3,7 @@
 import pytest
 from packaging.version import Version
 
+from bakeproof.profiles.accelerators import RAY_PREFIX, accelerator_of
 from bakeproof.smoke.container import Container
 
 
@@ -32,7 +33,14 @@ def test_ray_works_in_split_containers(image: Container) -> None:
     assert Version(image.distributions["ray"]) < Version("2.55"), "2.55 breaks split containers"
 
 
-def test_ray_leaves_the_choice_of_devices_alone(image: Container) -> None:
-    devices = "ASCEND_RT" if "torch-npu" in image.distributions else "CUDA"
-    variable = f"RAY_EXPERIMENTAL_NOSET_{devices}_VISIBLE_DEVICES"
-    assert image.env.get(variable) in ("1", "true"), f"ENV lacks {variable}=1"
+def test_ray_leaves_the_choice_of_devices_alone(
+    image: Container, torch_build: dict[str, str]
+) -> None:
+    enabled = {name for name, value in image.env.items() if value in ("1", "true")}
+    accelerator = accelerator_of(image.env, image.distributions, torch_build)
+    if accelerator and accelerator.ray_variable:
+        assert accelerator.ray_variable in enabled, f"ENV lacks {accelerator.ray_variable}=1"
+    else:
+        # Nothing says which of Ray's variables is the right one.
+        is_set = any(name.startswith(RAY_PREFIX) for name in enabled)
+        assert is_set, f"ENV lacks {RAY_PREFIX}*_VISIBLE_DEVICES=1 for the image's accelerator"

@@ -4,14 +4,9 @@ import re
 
 import pytest
 
+from bakeproof.profiles.accelerators import CUDA
 from bakeproof.smoke.container import Container
 
-# Read from the file, since importing torch takes seconds.
-_TORCHS_CUDA = """
-import importlib.util, runpy
-torch = importlib.util.find_spec("torch")
-print(torch and runpy.run_path(torch.submodule_search_locations[0] + "/version.py")["cuda"])
-"""
 _VLLM_VERSION = """
 import importlib.metadata
 print(*(found.version for found in importlib.metadata.distributions(name="vllm")))
@@ -19,17 +14,17 @@ print(*(found.version for found in importlib.metadata.distributions(name="vllm")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def cuda(image: Container) -> str:
-    version = image.python(_TORCHS_CUDA)
-    if version == "None":
+def cuda(image: Container, torch_build: dict[str, str]) -> str:
+    if CUDA.torch_attribute not in torch_build:
         pytest.skip("the image's torch isn't built for CUDA")
     if image.python(_VLLM_VERSION).endswith("+cpu"):
         pytest.skip("the image's vLLM is a CPU build")
-    return version
+    return torch_build[CUDA.torch_attribute]
 
 
 def test_the_runtime_is_asked_for_devices(image: Container) -> None:
-    assert image.env.get("NVIDIA_VISIBLE_DEVICES") == "all"
+    assert CUDA.runtime
+    assert image.env.get(CUDA.runtime.devices_variable) == "all"
 
 
 def test_the_runtime_is_asked_for_cuda_and_nvml(image: Container) -> None:

@@ -6,10 +6,10 @@ import pytest
 
 from bakeproof.cli.main import main
 from bakeproof.doctor import examine
-from bakeproof.doctor.cann import check_cann_devices
-from bakeproof.doctor.cuda import check_cuda_devices
+from bakeproof.doctor.device_files import check_device_files
 from bakeproof.doctor.launch import read_launch
 from bakeproof.doctor.storage import check_shared_memory
+from bakeproof.profiles.accelerators import CANN, CUDA
 from support.doctor import diagnose, outcomes, server
 
 
@@ -59,17 +59,37 @@ def test_caches_are_tried_and_nothing_is_left_behind(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("check", "nodes"),
+    ("files", "nodes"),
     [
-        (check_cuda_devices, ["nvidia3", "nvidiactl", "nvidia-uvm"]),
-        (check_cann_devices, ["davinci3", "davinci_manager", "devmm_svm", "hisi_hdc"]),
+        (CUDA.device_files, ["nvidia3", "nvidiactl", "nvidia-uvm"]),
+        (CANN.device_files, ["davinci3", "davinci_manager", "devmm_svm", "hisi_hdc"]),
     ],
 )
-def test_every_device_node_is_needed(tmp_path, check, nodes):
+def test_every_device_node_is_needed(tmp_path, files, nodes):
     for node in nodes:
-        assert check(launch(), str(tmp_path))[0].outcome == "missing"
+        assert check_device_files(files, launch(), str(tmp_path))[0].outcome == "missing"
         (tmp_path / node).touch()
-    assert check(launch(), str(tmp_path))[0].message == nodes[0]
+    assert check_device_files(files, launch(), str(tmp_path))[0].message == nodes[0]
+
+
+def test_npus_are_counted_by_their_files_and_gpus_are_not(tmp_path):
+    for node in ("davinci0", "nvidia0", *CANN.device_files.controls, *CUDA.device_files.controls):
+        (tmp_path / node).touch()
+    [npus] = check_device_files(CANN.device_files, launch("-tp 2"), str(tmp_path))
+    [gpus] = check_device_files(CUDA.device_files, launch("-tp 2"), str(tmp_path))
+    assert (npus.message, gpus.outcome) == ("the flags need 2 NPUs, and there are 1", "fine")
+
+
+def test_wsl_needs_one_file(tmp_path):
+    (tmp_path / "dxg").touch()
+    assert check_device_files(CUDA.device_files, launch(), str(tmp_path))[0].message == "dxg"
+
+
+def test_the_trace_hides_secrets(caplog):
+    caplog.set_level("DEBUG", "bakeproof.doctor")
+    diagnose("model", ["vllm serve /m/hunter2222 --port 0"], {"HF_TOKEN": "hunter2222"})
+    assert "/m/***" in caplog.text
+    assert "hunter2222" not in caplog.text
 
 
 def test_a_stuck_mount_does_not_hold_up_the_answer(monkeypatch):

@@ -1,23 +1,31 @@
 """Infers a contract from what is installed, for an image that has none."""
 
+import logging
+
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from bakeproof.check.image.subject import Subject
 from bakeproof.check.rules.native import default_host_libraries
 from bakeproof.contract.model import Contract, split_command
-from bakeproof.profiles.stacks import INSTALLERS, JIT_PACKAGES, stack_of
+from bakeproof.profiles.packages import COMPILERS, INSTALLERS
+from bakeproof.profiles.stacks import stack_of
 from bakeproof.pyenv.distribution import Distribution
 from bakeproof.pyenv.environment import PythonEnv
+
+log = logging.getLogger(__name__)
 
 
 def infer_contract(subject: Subject) -> Contract:
     """Require the known stacks and whatever else was installed for its own sake."""
     python, drivers = subject.python, default_host_libraries(subject)
     if python is None:
+        log.debug("the image has no Python, so the inferred contract requires no package")
         return Contract(host_libraries=drivers)
     known = {d.name: stack for d in python.distributions if (stack := stack_of(d.name))}
     others = [d for d in _top_distributions(python) if d.name not in known]
+    log.debug("required, since a profile names them: %s", list(known))
+    log.debug("required, since nothing else asks for them: %s", [d.name for d in others])
     imports: list[str] = []
     commands: list[str] = []
     probe_env: dict[str, str] = {}
@@ -38,14 +46,22 @@ def infer_contract(subject: Subject) -> Contract:
         distributions=_requirements(sorted([*known, *(d.name for d in others)])),
         imports=tuple(dict.fromkeys(imports)),
         commands=tuple(dict.fromkeys(commands)),
-        jit=tuple(
-            name
-            for name, (needer, excuse) in JIT_PACKAGES.items()
-            if compiles and python.distribution(needer) and not python.distribution(excuse)
-        ),
+        jit=_compilers(python) if compiles else (),
         host_libraries=drivers,
         probe_env=probe_env,
     )
+
+
+def _compilers(python: PythonEnv) -> tuple[str, ...]:
+    names = []
+    for compiler in COMPILERS.values():
+        if not (compiler.inferred and python.distribution(compiler.distribution)):
+            continue
+        if instead := next(filter(python.distribution, compiler.needless_with), None):
+            log.debug("%s's compiler is not required: %s is installed", compiler.title, instead)
+        else:
+            names.append(compiler.name)
+    return tuple(names)
 
 
 def _top_distributions(python: PythonEnv) -> list[Distribution]:
@@ -88,5 +104,6 @@ def _requirements(names: list[str]) -> tuple[Requirement, ...]:
         try:
             requirements.append(Requirement(name))
         except InvalidRequirement:
-            continue  # damaged metadata, which the package check reports
+            # Damaged metadata, which the package check reports.
+            log.debug("%r is not required: it is not a valid name", name)
     return tuple(requirement for requirement in requirements if requirement.name in names)

@@ -1,16 +1,32 @@
 """What packages that compile on the first request need from the image."""
 
+import logging
 import posixpath
 import re
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from bakeproof.check.finding import Finding, Severity
+from bakeproof.check.finding import Code, Finding, Severity
 from bakeproof.check.image.subject import Subject
+from bakeproof.core.architectures import SUPPORTED
+from bakeproof.profiles.packages import COMPILERS, FLASHINFER, INDUCTOR, TRITON
+
+log = logging.getLogger(__name__)
+
+JIT_TOOLCHAIN_INCOMPLETE = Code(
+    "jit-toolchain-incomplete",
+    what="A package that compiles kernels at run time lacks a compiler, a header or a library.",
+    why="The image builds and its imports work, but the server fails when it first needs a "
+    "kernel that wasn't compiled ahead of time.",
+    fix="Install what the finding lists in the image's final stage, or ship the package's "
+    "prebuilt kernels. If the image never compiles with it, take its name out of `jit` under "
+    "[require] in the contract.",
+)
+CODES = (JIT_TOOLCHAIN_INCOMPLETE,)
 
 _SYSTEM_LIBRARIES = ("/usr/lib", "/usr/lib64", "/usr/local/lib", "/usr/local/lib64")
-_MULTIARCH = ("/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu")
+_MULTIARCH = tuple(f"/usr/lib/{architecture.multiarch}" for architecture in SUPPORTED)
 
 
 @dataclass(frozen=True)
@@ -35,8 +51,8 @@ class Toolchain:
         return " && ".join(['cd "$(mktemp -d)"', write, *steps])
 
 
-def _setting(subject: Subject, name: str, default: str = "") -> tuple[str, ...]:
-    return tuple((subject.env.get(name) or default).split()) or tuple(default.split())
+def _words_of(subject: Subject, variable: str, default: str = "") -> tuple[str, ...]:
+    return tuple((subject.env.get(variable) or default).split()) or tuple(default.split())
 
 
 def _python_headers(subject: Subject) -> tuple[str, ...]:
@@ -54,13 +70,13 @@ def _flashinfer(subject: Subject) -> Toolchain:
         or (posixpath.dirname(posixpath.dirname(on_path)) if on_path else "/usr/local/cuda")
     )
     nvcc = subject.env.get("FLASHINFER_NVCC") or f"{home}/bin/nvcc"
-    linker = _setting(subject, "CXX", "c++")
-    host_compiler = [f"-ccbin={name}" for name in _setting(subject, "CC")[:1]]
+    linker = _words_of(subject, "CXX", "c++")
+    host_compiler = [f"-ccbin={name}" for name in _words_of(subject, "CC")[:1]]
     flags = [f"-L{home}/lib64", f"-L{home}/lib64/stubs", "-lcudart", "-lcuda"]
-    flags += _setting(subject, "FLASHINFER_EXTRA_LDFLAGS")
+    flags += _words_of(subject, "FLASHINFER_EXTRA_LDFLAGS")
     headers = ("cuda_runtime.h", "cuda_fp16.h", "cuda_bf16.h")
     return Toolchain(
-        title="FlashInfer",
+        title=FLASHINFER.title,
         programs=(nvcc, linker[0], "ninja"),
         headers=headers,
         header_folders=(f"{home}/include",),
@@ -79,12 +95,14 @@ def _flashinfer(subject: Subject) -> Toolchain:
 
 def _triton(subject: Subject) -> Toolchain:
     default = "clang" if subject.which("clang") and not subject.which("gcc") else "gcc"
-    return _extension_builder(subject, "Triton", _setting(subject, "CC", default), "c", "stdlib.h")
+    return _extension_builder(
+        subject, TRITON.title, _words_of(subject, "CC", default), "c", "stdlib.h"
+    )
 
 
 def _inductor(subject: Subject) -> Toolchain:
-    compiler = _setting(subject, "CXX", "g++")
-    return _extension_builder(subject, "torch.compile", compiler, "c++", "cstdlib")
+    compiler = _words_of(subject, "CXX", "g++")
+    return _extension_builder(subject, INDUCTOR.title, compiler, "c++", "cstdlib")
 
 
 def _extension_builder(
@@ -105,9 +123,9 @@ def _extension_builder(
 
 
 TOOLCHAINS: dict[str, Callable[[Subject], Toolchain]] = {
-    "flashinfer": _flashinfer,
-    "inductor": _inductor,
-    "triton": _triton,
+    FLASHINFER.name: _flashinfer,
+    INDUCTOR.name: _inductor,
+    TRITON.name: _triton,
 }
 
 
@@ -122,6 +140,10 @@ def check_jit(subject: Subject) -> dict[str, Finding]:
         missing = [program for program in toolchain.programs if not subject.which(program)]
         missing += _absent(subject, toolchain.headers, header_folders)
         missing += _absent(subject, toolchain.libraries, library_folders)
+        log.debug("%s: looked for %s on PATH", name, toolchain.programs)
+        log.debug("%s: looked for %s in %s", name, toolchain.headers, header_folders)
+        if toolchain.libraries:
+            log.debug("%s: looked for %s in %s", name, toolchain.libraries, library_folders)
         if missing:
             searched = (*toolchain.header_folders, *toolchain.library_folders)
             findings[name] = Finding(
@@ -131,6 +153,8 @@ def check_jit(subject: Subject) -> dict[str, Finding]:
                 f"{toolchain.title} compiles on the first request, and lacks {', '.join(missing)}",
                 toolchain.hint,
                 details=(("searched", ", ".join(["PATH", *searched, "the system's folders"])),),
+                code=JIT_TOOLCHAIN_INCOMPLETE.name,
+                package=COMPILERS[name].distribution,
             )
     return findings
 

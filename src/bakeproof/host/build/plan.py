@@ -1,5 +1,6 @@
 """Decides what to build and on which bases, and stops early on what is bound to fail."""
 
+import logging
 import os
 import shutil
 from collections.abc import Sequence
@@ -20,10 +21,12 @@ from bakeproof.host.docker.image_records import stored_contract
 from bakeproof.host.tools import network
 from bakeproof.host.tools.state import progress
 from bakeproof.install.lockfile import read_requirements
+from bakeproof.profiles.accelerators import known_accelerators
 
-_REHEARSAL = "cann-rehearsal"
-# Peak use of a first build, by the backend's folder. The official CANN base is an estimate.
-_DISK_GB = {"cuda": 14, "cpu": 8, "cann-rehearsal": 6, "cann": 25}
+log = logging.getLogger(__name__)
+
+# Peak use of a first build of the backends that have no accelerator, and so no profile.
+_DISK_GB = {"cpu": 8}
 _DISK_GB_TO_REBUILD = 2
 
 
@@ -47,13 +50,13 @@ def plan_build(docker: Docker, names: Sequence[str], source: str, scratch: Path)
     vendors = [t for t in targets.values() if t.name != "custom" and _starts_from_registry(t)]
     chosen = list(targets)
     unavailable = cache(partial(_unavailable, docker, source=source))
-    if ascend := [t.name for t in vendors if t.name.startswith("cann-")]:
-        problem = unavailable(targets[ascend[0]].base_image)
+    for rehearsal in filter(None, (accelerator.rehearsal for accelerator in known_accelerators())):
+        replaced = [t.name for t in vendors if t.name.startswith(rehearsal.replaces)]
+        problem = unavailable(targets[replaced[0]].base_image) if replaced else None
         if problem and (source == "local" or (source == "auto" and not names)):
-            progress(
-                f"{problem.message}\n  Building {_REHEARSAL} instead, which can't drive an NPU."
-            )
-            chosen = [name for name in chosen if name not in ascend] + [_REHEARSAL]
+            instead = f"Building {rehearsal.target} instead, which {rehearsal.limit}."
+            progress(f"{problem.message}\n  {instead}")
+            chosen = [name for name in chosen if name not in replaced] + [rehearsal.target]
     for target in vendors:
         if target.name in chosen and (problem := unavailable(target.base_image)):
             raise problem
@@ -74,7 +77,8 @@ def require_disk(docker: Docker, targets: Sequence[Target]) -> None:
     data = Path(docker.run("info", "--format={{.DockerRootDir}}").stdout.strip())
     address = docker.env.get("DOCKER_HOST", "unix://")
     if not (address.startswith("unix://") and data.exists()):
-        return  # the engine's disk is in a virtual machine, or on another host
+        log.debug("free disk is not checked: it is in a virtual machine, or on another host")
+        return
     needed = sum(_disk_gb(docker, target) for target in targets) * 1e9
     free = shutil.disk_usage(data).free
     if free < needed:
@@ -88,7 +92,10 @@ def require_disk(docker: Docker, targets: Sequence[Target]) -> None:
 def _disk_gb(docker: Docker, target: Target) -> int:
     if docker.inspect_image(target.tags[0]):
         return _DISK_GB_TO_REBUILD
-    return _DISK_GB.get(Path(target.args.get("CONTRACT", "")).parent.name, _DISK_GB_TO_REBUILD)
+    by_backend = dict(_DISK_GB)
+    for accelerator in known_accelerators():
+        by_backend.update(accelerator.build_disk_gb)
+    return by_backend.get(Path(target.args.get("CONTRACT", "")).parent.name, _DISK_GB_TO_REBUILD)
 
 
 def _starts_from_registry(target: Target) -> bool:
@@ -97,6 +104,7 @@ def _starts_from_registry(target: Target) -> bool:
 
 def _unavailable(docker: Docker, image: str, source: str) -> BakeproofError | None:
     if docker.inspect_image(image):
+        log.debug("the engine holds %s, so no registry is asked", image)
         return None
     if source == "local":
         return BakeproofError(
@@ -144,20 +152,20 @@ def _custom_variables(docker: Docker, target: Target, source: str, scratch: Path
     user = base["Config"].get("User")
 
     # A hot fix is held to what its release was held to, and adds nothing unasked.
-    kept = None
+    stored = None
     if not os.environ.get("CONTRACT"):
         with image_files(docker, base["Id"]) as files:
-            kept = stored_contract(files)
-    if kept:
+            stored = stored_contract(files)
+    if stored:
         progress(f"using the contract kept in {target.base_image}")
-    promised = kept or load_contract(contract_file(target))
+    effective = stored or load_contract(contract_file(target))
     wanted = read_requirements(_input(target, "requirements", "REQUIREMENTS"))
-    if kept and not os.environ.get("REQUIREMENTS"):
+    if stored and not os.environ.get("REQUIREMENTS"):
         wanted = []
 
     # Flattened, since the files that they extend or include may lie anywhere.
     contract, requirements = scratch / "contract.toml", scratch / "requirements.txt"
-    contract.write_text(dump_contract(promised))
+    contract.write_text(dump_contract(effective))
     requirements.write_text("".join(f"{requirement}\n" for requirement in wanted))
     return {
         "BASE_USER": os.environ.get("BASE_USER") or user or "root",

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from bakeproof.core.errors import BakeproofError
 from bakeproof.host.docker.client import Docker
+from bakeproof.profiles.accelerators import known_accelerators
 
 _CONFINED = (
     "--pull=never",
@@ -16,10 +17,13 @@ _CONFINED = (
     "--no-healthcheck",
     "--ulimit=core=0",
     "--label=bakeproof.scratch=check",
-    # Where a vendor's runtime is the default, these keep it from mounting the host's driver.
-    "--env=NVIDIA_VISIBLE_DEVICES=void",
-    "--env=ASCEND_VISIBLE_DEVICES=",
 )
+
+
+def _without_devices() -> list[str]:
+    """Where a vendor's runtime is the default, these keep it from mounting the host's driver."""
+    runtimes = filter(None, (accelerator.runtime for accelerator in known_accelerators()))
+    return [f"--env={runtime.devices_variable}={runtime.no_devices}" for runtime in runtimes]
 
 
 @contextlib.contextmanager
@@ -30,7 +34,7 @@ def scratch_container(
     name = f"bakeproof-check-{uuid.uuid4().hex[:12]}"
     try:
         command = (f"--entrypoint={argv[0]}", image_id, *argv[1:])
-        docker.run("create", f"--name={name}", *flags, *_CONFINED, *command)
+        docker.run("create", f"--name={name}", *flags, *_CONFINED, *_without_devices(), *command)
         yield name
     finally:
         docker.run("rm", "--force", "--volumes", name, check=False)

@@ -1,5 +1,6 @@
 """Which major version of a GPU toolkit the image uses, and which a file was built for."""
 
+import logging
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -7,6 +8,8 @@ from functools import cached_property
 
 from bakeproof.check.rules.native.inventory import Inventory
 from bakeproof.profiles.accelerators import Toolkit, known_toolkits
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,7 @@ class Toolkits:
                 votes = Counter(filter(None, (_major(toolkit, name) for name in names)))
                 if votes:
                     majors[toolkit] = max(votes, key=lambda major: (votes[major], major))
+                    log.debug("the image uses %s %d", toolkit.name, majors[toolkit])
                     break
         return majors
 
@@ -56,4 +60,5 @@ def _major(toolkit: Toolkit, library: str) -> int | None:
 
 def _without_major(path: str, major: int) -> str:
     """The path with a mark for `cu12`, `cuda12.9`, `rocm6` and the like."""
-    return re.sub(rf"(?:cu|cuda|rocm|hip)[_-]?{major}(?:[._]?\d|x)?", "\0", path)
+    tags = "|".join(tag for toolkit in known_toolkits() for tag in toolkit.tags)
+    return re.sub(rf"(?:{tags})[_-]?{major}(?:[._]?\d|x)?", "\0", path)
