@@ -129,6 +129,12 @@ target "tools" {
   target     = "tools"
 }
 
+target "wheel-installer" {
+  inherits = ["tools"]
+  target   = "wheel-installer"
+  contexts = { bakeproof = BAKEPROOF_SOURCE }
+}
+
 target "wheel-kit" {
   inherits = ["tools"]
   target   = "wheel-kit"
@@ -142,7 +148,7 @@ target "_base" {
 
 target "_wheels" {
   inherits = ["_debian"]
-  contexts = { kit = "target:wheel-kit" }
+  contexts = { kit = "target:wheel-kit", installer = "target:wheel-installer" }
 }
 
 target "_overlay" {

@@ -7,14 +7,19 @@ ARG START=schedulable
 FROM tools AS kit
 COPY --from=bakeproof . /tools/lib/bakeproof
 
-# Only what the install steps run, so that other changes to bakeproof leave their layers cached.
+# Exactly what `install.overlay` imports, so that other changes to bakeproof leave its layers cached.
+# tests/unit/test_layer_inputs.py checks the list.
 FROM tools AS install-kit
-COPY --from=bakeproof core /tools/lib/bakeproof/core
-COPY --from=bakeproof contract /tools/lib/bakeproof/contract
-COPY --from=bakeproof elf /tools/lib/bakeproof/elf
-COPY --from=bakeproof pyenv /tools/lib/bakeproof/pyenv
-COPY --from=bakeproof relink /tools/lib/bakeproof/relink
-COPY --from=bakeproof install /tools/lib/bakeproof/install
+COPY --from=bakeproof core/architectures.py core/atomic.py core/errors.py core/escape.py \
+    core/image_paths.py core/image_text.py core/rootfs.py /tools/lib/bakeproof/core/
+COPY --from=bakeproof elf/dynamic.py elf/file.py elf/header.py elf/symbols.py /tools/lib/bakeproof/elf/
+COPY --from=bakeproof pyenv/distribution.py pyenv/environment.py pyenv/import_path.py \
+    pyenv/interpreter.py pyenv/module_finder.py pyenv/record.py pyenv/requirements.py \
+    pyenv/syntax.py /tools/lib/bakeproof/pyenv/
+COPY --from=bakeproof relink/apply.py relink/matching.py relink/patchelf.py relink/plan.py \
+    relink/replacement.py relink/run_path.py /tools/lib/bakeproof/relink/
+COPY --from=bakeproof install/additions.py install/overlay.py install/pins.py install/slim.py \
+    install/wheels.py /tools/lib/bakeproof/install/
 
 FROM base AS as-given
 USER root
@@ -27,7 +32,7 @@ RUN find /root -type d -exec chmod g=u {} +
 
 FROM as-given AS plan
 ARG CONTRACT REQUIREMENTS LOCK
-RUN --network=none --mount=from=install-kit,source=/tools,target=/run/tools \
+RUN --network=none --mount=from=kit,source=/tools,target=/run/tools \
     --mount=from=contract,target=/run/contract --mount=from=requirements,target=/run/requirements \
     /run/tools/bin/run-module bakeproof.install.overlay_plan /plan \
         "/run/contract/$CONTRACT" "/run/requirements/$REQUIREMENTS" ${LOCK:+"/run/requirements/$LOCK"}

@@ -37,9 +37,15 @@ RUN --mount=from=tools,source=/tools,target=/tools \
     --mount=source=dockerfiles/cann-rehearsal/copy_source_build.py,target=/run/copy_source_build.py \
     PATH="$PATH:/tools/bin" python /run/copy_source_build.py /usr/local && ldconfig
 
-# A stage of its own: when bakeproof changes and these files don't, the layers above stay cached.
+# Exactly what write_toolkit.py imports, so that other changes to bakeproof leave its step cached.
+FROM scratch AS elf-kit
+COPY --from=bakeproof core/architectures.py core/errors.py core/escape.py /bakeproof/core/
+COPY --from=bakeproof elf/dynamic.py elf/file.py elf/header.py elf/layout.py elf/machine_code.py \
+    elf/symbols.py elf/writer.py /bakeproof/elf/
+
+# A stage of its own: when those files change and the stand-ins don't, the layers above stay cached.
 FROM packages AS toolkit
-RUN --mount=from=bakeproof,target=/run/lib/bakeproof \
+RUN --mount=from=elf-kit,target=/run/lib \
     --mount=source=dockerfiles/cann-rehearsal/write_toolkit.py,target=/run/write_toolkit.py \
     --network=none \
     PYTHONPATH=/run/lib python -B /run/write_toolkit.py /Ascend

@@ -17,10 +17,10 @@ RUN --network=none --mount=from=kit,source=/tools,target=/run/tools \
         /run/cpu/cpu.lock /run/cpu/base.txt /run/cpu/layers.toml /plan
 
 FROM system
-RUN --mount=from=kit,source=/tools,target=/run/tools --mount=from=plan,source=/plan/torch,target=/run/pins \
+RUN --mount=from=installer,source=/tools,target=/run/tools --mount=from=plan,source=/plan/torch,target=/run/pins \
     --mount=type=secret,id=ca --mount=type=secret,id=index \
     /run/tools/bin/with-network run-module bakeproof.install.wheels /run/pins
-RUN --mount=from=kit,source=/tools,target=/run/tools --mount=from=plan,source=/plan/vllm,target=/run/pins \
+RUN --mount=from=installer,source=/tools,target=/run/tools --mount=from=plan,source=/plan/vllm,target=/run/pins \
     --mount=source=dockerfiles/cpu/rename_distribution.py,target=/run/rename_distribution.py \
     --mount=type=secret,id=ca --mount=type=secret,id=index \
     /run/tools/bin/with-network run-module bakeproof.install.wheels /run/pins \

@@ -21,22 +21,22 @@ RUN --network=none --mount=from=kit,source=/tools,target=/run/tools \
         "/run/cuda/$LOCK" /run/cuda/base.txt /run/cuda/layers.toml /plan
 
 FROM system AS jit
-RUN --mount=from=kit,source=/tools,target=/run/tools --mount=from=plan,source=/plan/toolkit,target=/run/pins \
+RUN --mount=from=installer,source=/tools,target=/run/tools --mount=from=plan,source=/plan/toolkit,target=/run/pins \
     --mount=type=secret,id=ca --mount=type=secret,id=index \
     /run/tools/bin/with-network run-module bakeproof.install.wheels /run/pins
-RUN --mount=from=kit,source=/tools,target=/run/tools --mount=from=plan,source=/plan/cudnn,target=/run/pins \
+RUN --mount=from=installer,source=/tools,target=/run/tools --mount=from=plan,source=/plan/cudnn,target=/run/pins \
     --mount=type=secret,id=ca --mount=type=secret,id=index \
     /run/tools/bin/with-network run-module bakeproof.install.wheels /run/pins
-RUN --mount=from=kit,source=/tools,target=/run/tools --mount=from=plan,source=/plan/torch,target=/run/pins \
+RUN --mount=from=installer,source=/tools,target=/run/tools --mount=from=plan,source=/plan/torch,target=/run/pins \
     --mount=type=secret,id=ca --mount=type=secret,id=index \
     /run/tools/bin/with-network run-module bakeproof.install.wheels /run/pins
-RUN --mount=from=kit,source=/tools,target=/run/tools --mount=from=plan,source=/plan/compilers,target=/run/pins \
+RUN --mount=from=installer,source=/tools,target=/run/tools --mount=from=plan,source=/plan/compilers,target=/run/pins \
     --mount=type=secret,id=ca --mount=type=secret,id=index \
     /run/tools/bin/with-network run-module bakeproof.install.wheels /run/pins
-RUN --mount=from=kit,source=/tools,target=/run/tools --mount=from=plan,source=/plan/libraries,target=/run/pins \
+RUN --mount=from=installer,source=/tools,target=/run/tools --mount=from=plan,source=/plan/libraries,target=/run/pins \
     --mount=type=secret,id=ca --mount=type=secret,id=index \
     /run/tools/bin/with-network run-module bakeproof.install.wheels /run/pins
-RUN --mount=from=kit,source=/tools,target=/run/tools --mount=from=plan,source=/plan/vllm,target=/run/pins \
+RUN --mount=from=installer,source=/tools,target=/run/tools --mount=from=plan,source=/plan/vllm,target=/run/pins \
     --mount=type=secret,id=ca --mount=type=secret,id=index \
     /run/tools/bin/with-network run-module bakeproof.install.wheels /run/pins
 
@@ -52,7 +52,7 @@ RUN --network=none --mount=source=dockerfiles/cuda/make_cuda_home.py,target=/run
     python3 -IB /run/make_cuda_home.py "$CUDA_HOME"
 
 FROM jit AS prebuilt
-RUN --mount=from=kit,source=/tools,target=/run/tools \
+RUN --mount=from=installer,source=/tools,target=/run/tools \
     --mount=type=secret,id=ca --mount=type=secret,id=index \
     VLLM_TARGET_DEVICE=cpu /run/tools/bin/with-network vllm download-kernels
 

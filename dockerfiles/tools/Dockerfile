@@ -19,11 +19,14 @@ COPY --from=fetch /fetched/bin/uv /fetched/bin/patchelf /tools/bin/
 COPY --from=fetch /fetched/packaging /tools/lib/packaging
 COPY --from=fetch /fetched/tomli /tools/lib/tomli
 
-# For a base made of locked wheels. It holds only what the install steps run, so that other changes
-# to bakeproof leave their layers cached.
-FROM tools AS wheel-kit
-COPY --from=bakeproof core/atomic.py core/errors.py core/text.py /tools/lib/bakeproof/core/
+# For a base made of locked wheels: exactly what `install.wheels` imports, so that other changes to
+# bakeproof leave its layers cached. tests/unit/test_layer_inputs.py checks the lists.
+FROM tools AS wheel-installer
+COPY --from=bakeproof core/atomic.py core/errors.py core/escape.py /tools/lib/bakeproof/core/
 COPY --from=bakeproof elf/header.py /tools/lib/bakeproof/elf/
 COPY --from=bakeproof pyenv/record.py /tools/lib/bakeproof/pyenv/
-COPY --from=bakeproof install/layers.py install/lockfile.py install/slim.py install/wheels.py \
-    /tools/lib/bakeproof/install/
+COPY --from=bakeproof install/slim.py install/wheels.py /tools/lib/bakeproof/install/
+
+# Adds the step that splits a lock into layers.
+FROM wheel-installer AS wheel-kit
+COPY --from=bakeproof install/layers.py install/lockfile.py install/pins.py /tools/lib/bakeproof/install/

@@ -12,7 +12,7 @@ from packaging.requirements import Requirement
 
 from bakeproof.core.errors import BakeproofError, FaultError
 from bakeproof.install import additions, slim, wheels
-from bakeproof.install.lockfile import Pin
+from bakeproof.install.pins import Pin
 from bakeproof.install.self_copy import copy_self
 from bakeproof.pyenv.record import file_digest, parse_record
 from support.dists import Venv, install, install_editable, write_files
@@ -75,7 +75,7 @@ def test_a_layer_is_compiled_and_bears_no_date(base, tmp_path):
     (tmp_path / "pins").write_text("".join(pin.render() for pin in chosen(base, "router")))
     records = wheels.install(str(base.python), tmp_path / "pins")
     (base.site / "router/empty/too").mkdir(parents=True)
-    wheels.settle(str(base.python), records, tmp_path)
+    wheels.finish_layer(str(base.python), records, tmp_path)
     assert {path.stat().st_mtime for path in [base.site, *base.site.rglob("*")]} == {315532800}
     trace = subprocess.run([base.python, "-vc", "import router"], capture_output=True, text=True)
     assert f"matches {base.site}/router/__init__.py" in trace.stderr

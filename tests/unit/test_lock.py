@@ -3,7 +3,8 @@ import pytest
 from bakeproof.core.errors import BakeproofError
 from bakeproof.host.build import lock
 from bakeproof.install.layers import split
-from bakeproof.install.lockfile import Pin, needed_by, parse_lock, read_requirements
+from bakeproof.install.lockfile import read_requirements
+from bakeproof.install.pins import Pin, needed_by, parse_lock
 from support.index import add_wheel, serve_index
 
 

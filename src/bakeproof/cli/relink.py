@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
     root, python = chosen_system(args.root, args.python)
     plan = Plan(root, python)
     for rule in rules:
-        plan.add_rule(rule)
+        plan.add_rule(rule.match, rule.add, optional=rule.optional)
     for file in args.files:
         plan.add_file(os.path.join("/" if args.root else os.getcwd(), file), args.add)
 
@@ -57,6 +57,6 @@ def run(args: argparse.Namespace) -> int:
         was = str(repair.before) or "none"
         print(printable(f"{repair.path}: {repair.after.tag} {repair.after} (was {was})"))
     done = "to relink" if args.dry_run else "relinked"
-    sound = plan.files_matched - len(repairs)
-    print(f"{len(repairs)} {done}, {sound} already right", file=sys.stderr)
+    unchanged = plan.files_matched - len(repairs)
+    print(f"{len(repairs)} {done}, {unchanged} already right", file=sys.stderr)
     return EXIT_OK

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable
 
-from bakeproof.core.text import printable
+from bakeproof.core.escape import printable
 
 EXIT_OK = 0
 EXIT_ERRORS_FOUND = 1

@@ -3,12 +3,7 @@
 import difflib
 from collections.abc import Iterable, Sequence
 
-
-def printable(text: str) -> str:
-    """Escape control characters, so that a file name can't move the cursor or forge a line."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+from bakeproof.core.escape import printable as printable
 
 
 def nearest(word: str, choices: Iterable[str]) -> str | None:

@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from bakeproof.core.errors import FaultError
-from bakeproof.install.lockfile import Pin, needed_by, parse_lock
+from bakeproof.install.pins import Pin, needed_by, parse_lock
 from bakeproof.pyenv.distribution import Distribution
 from bakeproof.pyenv.environment import PythonEnv
 from bakeproof.pyenv.requirements import applies

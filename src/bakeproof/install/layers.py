@@ -15,7 +15,8 @@ import tomli
 from packaging.utils import canonicalize_name
 
 from bakeproof.core.errors import BakeproofError, exit_status_of
-from bakeproof.install.lockfile import Pin, needed_by, parse_lock, requirement_lines
+from bakeproof.install.lockfile import requirement_lines
+from bakeproof.install.pins import Pin, needed_by, parse_lock
 
 
 def split(pins: Sequence[Pin], layers: Mapping[str, Sequence[str]]) -> dict[str, list[Pin]]:

@@ -1,18 +1,22 @@
 """One install step of the overlay: add what the base lacks, and relink in the same layer.
 
-python -m bakeproof.install.overlay STEP_FOLDER
+python -m bakeproof.install.overlay STEP_FOLDER     (as `overlay_plan` writes it)
+
+Whatever it imports is an input of the layer, and is listed in dockerfiles/Dockerfile.
 """
 
+import json
 import os
 import sys
 import tempfile
 from pathlib import Path
 
-from bakeproof.contract.reader import load_contract
+from packaging.requirements import Requirement
+
 from bakeproof.core.errors import FaultError, exit_status_of
 from bakeproof.core.rootfs import Root
 from bakeproof.install import additions, wheels
-from bakeproof.install.lockfile import parse_lock, read_requirements
+from bakeproof.install.pins import parse_lock
 from bakeproof.pyenv.environment import PythonEnv
 from bakeproof.relink.apply import apply_repairs
 from bakeproof.relink.plan import Plan
@@ -31,7 +35,7 @@ def _base_python() -> PythonEnv:
 
 def run_step(step: Path) -> None:
     python = _base_python()
-    wanted = read_requirements(step / "requirements.txt")
+    wanted = list(map(Requirement, (step / "requirements.txt").read_text().splitlines()))
     for demand in python.required(wanted).demands:
         if demand.by is None and demand.installed and not demand.met:
             held = demand.installed
@@ -42,15 +46,15 @@ def run_step(step: Path) -> None:
         file.flush()
         records = wheels.install(python.executable, Path(file.name))
 
-    if rules := load_contract(step / "relink.toml").relinks:
+    if rules := json.loads((step / "relink.json").read_text()):
         python = _base_python()
         plan = Plan(python.root, python)
         for rule in rules:
-            plan.add_rule(rule)
+            plan.add_rule(rule["match"], rule["add"], optional=rule["optional"])
         apply_repairs(plan.repairs, python.root, python)
         for repair in plan.repairs:
             print(f"relinked {repair.path}: {repair.after}")
-    wheels.settle(python.executable, records)
+    wheels.finish_layer(python.executable, records)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """Installs locked wheels as one image layer: slimmed, compiled, and the same bytes every time.
 
 python -m bakeproof.install.wheels PINS     (into the Python on the PATH)
+
+Whatever it imports is an input of the layer, and is listed in dockerfiles/tools/Dockerfile.
 """
 
 import inspect
@@ -42,7 +44,7 @@ def install(python: str, pins: Path) -> list[Path]:
     return records
 
 
-def settle(python: str, records: Iterable[Path], top: Path = Path("/")) -> None:
+def finish_layer(python: str, records: Iterable[Path], top: Path = Path("/")) -> None:
     """Compile the new modules, and erase the time of the build from the layer under `top`."""
     records = list(records)
     files = [file for record in records for file in _listed_files(record)]
@@ -126,7 +128,7 @@ def _compile(python: str, sources: list[str]) -> None:
 
 def _main() -> None:
     python = shutil.which("python3") or "python3"
-    settle(python, install(python, Path(sys.argv[1])))
+    finish_layer(python, install(python, Path(sys.argv[1])))
 
 
 if __name__ == "__main__":

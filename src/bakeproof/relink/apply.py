@@ -35,15 +35,15 @@ def _verify(draft: Path, repair: Repair) -> None:
     """Read the result back, since patchelf can exit 0 and leave a file wrong."""
     try:
         old, new = read_elf(str(repair.file)), read_elf(str(draft))
-        sound = (
+        as_planned = (
             old is not None
             and new is not None
             and RunPath.of(new) == repair.after
             and (new.needed, new.soname) == (old.needed, old.soname)
         )
     except DamagedElf:
-        sound = False
-    if not sound:
+        as_planned = False
+    if not as_planned:
         raise BakeproofError(
             f"patchelf did not give {repair.path} the {repair.after.tag} {repair.after}, "
             "so nothing was changed",

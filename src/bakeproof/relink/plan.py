@@ -1,16 +1,18 @@
 """Works out which files need a new run path. Writes nothing."""
 
-from collections.abc import Iterable
+import logging
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from bakeproof.contract.model import Relink
 from bakeproof.core.errors import BakeproofError, FaultError
 from bakeproof.core.rootfs import Root
 from bakeproof.elf.dynamic import DamagedElf, read_elf
 from bakeproof.pyenv.environment import PythonEnv
 from bakeproof.relink.matching import matching_files
-from bakeproof.relink.run_path import RunPath, require_sound_folder
+from bakeproof.relink.run_path import RunPath, require_anchored_folder
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -35,23 +37,29 @@ class Plan:
     def files_matched(self) -> int:
         return len(self._matched)
 
-    def add_rule(self, rule: Relink) -> None:
+    def add_rule(self, match: str, add: Sequence[str], *, optional: bool = False) -> None:
+        """Takes the keys of one [[relink]] table."""
         folders = self._python.search_path if self._python else ()
-        files = matching_files(self._root, rule.match, folders)
+        files = matching_files(self._root, match, folders)
+        searched = "/" if match.startswith("/") else ", ".join(folders)
+        _log.debug("searched %s for %s: %d found", searched, match, len(files))
         # A glob may also catch what has no run path, such as a linker script or a static program.
-        elf_files = [path for path in files if self._add(path, rule.add)]
-        if elf_files or rule.optional:
+        elf_files = [path for path in files if self._add(path, add)]
+        if elf_files:
+            return
+        if optional:
+            _log.debug("skipped the rule for %s: it is optional, and has nothing to repair", match)
             return
         if files:
             cause = f"it matches only files that aren't dynamically linked, such as {files[0]}"
-        elif rule.match.startswith("/"):
+        elif match.startswith("/"):
             cause = "no file matches"
         elif folders:
             cause = f"no file matches in {', '.join(folders)}"
         else:
             cause = "it is relative to Python's import folders, and no Python was found"
         raise FaultError(
-            f'[[relink]] match = "{rule.match}" has nothing to repair: {cause}',
+            f'[[relink]] match = "{match}" has nothing to repair: {cause}',
             fix="correct `match`, or set `optional = true` if some bases lack the file",
         )
 
@@ -66,11 +74,14 @@ class Plan:
         """False if `path` can't have a run path. Several rules for one file make one repair."""
         additions = tuple(folders)
         for folder in additions:
-            require_sound_folder(folder)
+            require_anchored_folder(folder)
         repair = self._matched.get(path) or self._read(path)
         if repair is None:
+            _log.debug("skipped %s: it is not a dynamically linked ELF file", path)
             return False
         after = repair.after.appended(additions)
+        if after == repair.before:
+            _log.debug("skipped %s: its %s is already %s", path, after.tag, after)
         self._matched[path] = Repair(path, repair.file, repair.before, after)
         return True
 

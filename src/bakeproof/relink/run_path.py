@@ -37,7 +37,7 @@ def _identity(folder: str) -> str:
     return "/".join([parts[0], *(part for part in parts[1:] if part not in ("", "."))])
 
 
-def require_sound_folder(folder: str) -> None:
+def require_anchored_folder(folder: str) -> None:
     """Refuse an addition that the loader would look for in the working directory."""
     if not folder:
         raise BakeproofError(

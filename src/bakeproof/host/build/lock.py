@@ -19,7 +19,8 @@ from bakeproof.core.architectures import SUPPORTED
 from bakeproof.core.atomic import write_file
 from bakeproof.core.errors import BakeproofError
 from bakeproof.host.tools.uv_client import run_uv
-from bakeproof.install.lockfile import Pin, parse_lock, requirement_lines
+from bakeproof.install.lockfile import requirement_lines
+from bakeproof.install.pins import Pin, parse_lock
 
 _DEFAULTS = {
     "python": "3.13",
