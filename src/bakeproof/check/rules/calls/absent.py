@@ -1,23 +1,28 @@
 """Imports of a package that isn't there, which the contract's own imports are certain to run."""
 
 import ast
+import logging
 from collections import deque
 from collections.abc import Iterable
 
+from bakeproof.check.rules.calls import codes
 from bakeproof.check.rules.calls.bindings import imported_by
-from bakeproof.check.rules.calls.faults import Fault
+from bakeproof.check.rules.calls.incompatibility import Incompatibility
 from bakeproof.check.rules.calls.modules import STDLIB, PythonModule
 from bakeproof.check.rules.calls.resolver import Resolver
 from bakeproof.check.rules.calls.values import Absent
+
+log = logging.getLogger(__name__)
 
 # Hooks that are known to supply no module, or only this one.
 _KNOWN_HOOKS = {"distutils-precedence.pth": "distutils", "_virtualenv.pth": ""}
 
 
-def absent_faults(resolver: Resolver, starts: Iterable[PythonModule]) -> list[Fault]:
+def absent_faults(resolver: Resolver, starts: Iterable[PythonModule]) -> list[Incompatibility]:
     modules = resolver.modules
     hooks = [pth.rpartition("/")[2] for pth in modules.python.import_path.opaque_hooks]
     if any("editable" in hook or "import" in hook for hook in hooks):
+        log.debug("skipped the search for absent packages: a hook in %s may supply them", hooks)
         return []
     supplied = {_KNOWN_HOOKS.get(hook) for hook in hooks}
     loaded = dict.fromkeys(starts)
@@ -36,18 +41,22 @@ def absent_faults(resolver: Resolver, starts: Iterable[PythonModule]) -> list[Fa
                 absent.append((module, value.name))
     # A package that alters the search path may well supply its own imports.
     altering = {module.package for module in loaded if absent and _alters_imports(module)}
-    return [
-        Fault("import", module, line, None, problem, (f"No module named '{name}'",))
-        for module, name in dict.fromkeys(absent)
-        if module.package not in altering and (line := _line_of(module, name))
-        for problem in [f"imports {name}, which is not installed"]
-    ]
+    faults = []
+    for module, name in dict.fromkeys(absent):
+        if module.package in altering:
+            log.debug("excused import %s in %s: its package alters the path", name, module.name)
+        elif line := _line_of(module, name):
+            problem = f"imports {name}, which is not installed"
+            symptoms = (f"No module named '{name}'",)
+            code = codes.IMPORTED_PACKAGE_MISSING
+            faults.append(Incompatibility(code, module, line, None, problem, symptoms))
+    return faults
 
 
 def _alters_imports(module: PythonModule) -> bool:
     if module.source is None:
         return False
-    return "sys.path" in module.text or "addsitedir" in module.text or module.plays_import_tricks
+    return "sys.path" in module.text or "addsitedir" in module.text or module.alters_import_system
 
 
 def _line_of(module: PythonModule, top_name: str) -> int | None:

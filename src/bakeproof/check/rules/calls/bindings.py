@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from bakeproof.check.rules.calls.source import Definition
+from bakeproof.pyenv.import_statements import absolute_module
 
 _WALRUS = re.compile(r"=: *(\w+)")  # searched in reversed text, which is ten times quicker
 _DECLARED = re.compile(r"(?:global|nonlocal) ([\w, ]+)")
@@ -83,14 +84,6 @@ def binding_for(value: ast.expr) -> Binding:
         return NONE
     chain = chain_of(value.func if isinstance(value, ast.Call) else value)
     return Assigned(chain, isinstance(value, ast.Call)) if chain else OPAQUE
-
-
-def absolute_module(module: str | None, level: int, package: str) -> str:
-    if not level:
-        return module or ""
-    parents = package.split(".")
-    base = parents[: len(parents) - level + 1] if package and level <= len(parents) else ["?"]
-    return ".".join([*base, module] if module else base)
 
 
 def imported_by(node: ast.stmt, package: str) -> list[Imported]:

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from bakeproof.check.rules.calls.classes import UNKNOWN, Ancestor
 from bakeproof.check.rules.calls.forwarding import Forwarding
 from bakeproof.check.rules.calls.generated_init import generated_signature
+from bakeproof.check.rules.calls.hierarchy import UNKNOWN, Ancestor
 from bakeproof.check.rules.calls.modules import PythonModule
 from bakeproof.check.rules.calls.resolver import Resolver
 from bakeproof.check.rules.calls.signature import Signature
@@ -22,7 +22,7 @@ class Callee(NamedTuple):
     module: PythonModule
     line: int
     # (holder, attribute) pairs: assigning to one of them elsewhere would replace the callee.
-    slots: tuple[tuple[str, str], ...] = ()
+    patch_points: tuple[tuple[str, str], ...] = ()
 
 
 class Callees:
@@ -44,8 +44,10 @@ class Callees:
             return self._method(value)
         if isinstance(value, Function) and value.signature:
             holder = value.owner.node.name if value.owner else value.module.name
-            slots = ((holder, value.node.name),)
-            return Callee(value.name, value.signature, value.module, value.node.lineno, slots)
+            patch_points = ((holder, value.node.name),)
+            return Callee(
+                value.name, value.signature, value.module, value.node.lineno, patch_points
+            )
         return None
 
     def inherited_initializer(self, cls: Class) -> Callee | None:
@@ -53,9 +55,9 @@ class Callees:
         callee = self._initializer(self._classes.order(cls)[1:], "__init__")
         if callee is None or self._classes.is_rewritten(cls):
             return None
-        return callee._replace(slots=self._slots(cls, "__init__"))
+        return callee._replace(patch_points=self._patch_points(cls, "__init__"))
 
-    def _slots(self, cls: Class, name: str) -> tuple[tuple[str, str], ...]:
+    def _patch_points(self, cls: Class, name: str) -> tuple[tuple[str, str], ...]:
         return tuple((one.node.name, name) for one in self._classes.known_order(cls))
 
     def _method(self, method: Method, hops: int = 0) -> Callee | None:
@@ -79,30 +81,30 @@ class Callees:
             return callee._replace(signature=rest) if callee and rest else None
         if signature is None:
             return None
-        slots = self._slots(cls, function.node.name)
-        return Callee(function.name, signature, function.module, function.node.lineno, slots)
+        patch_points = self._patch_points(cls, function.node.name)
+        return Callee(function.name, signature, function.module, function.node.lineno, patch_points)
 
     def _constructor(self, cls: Class) -> Callee | None:
         classes = self._classes
         order, known = classes.order(cls), classes.known_order(cls)
-        if UNKNOWN in order or classes.is_rewritten(cls) or classes.has_own_making(cls):
+        if UNKNOWN in order or classes.is_rewritten(cls) or classes.has_custom_construction(cls):
             return None
         name = "__init__" if classes.makes_own_instances(cls) else "__new__"
         callee = self._initializer(order, name)
         has_none = not any(
-            name in one.body.bindings.names or generated_signature(self.resolver, one)[0]
+            name in one.body.bindings.names or generated_signature(self._classes, one)[0]
             for one in known
         )
         if has_none and classes.is_complete(cls):
             callee = Callee(known[-1].name, Signature(), known[-1].module, known[-1].node.lineno)
-        slots = (*self._slots(cls, name), (cls.module.name, cls.node.name))
-        return callee._replace(slots=slots) if callee else None
+        patch_points = (*self._patch_points(cls, name), (cls.module.name, cls.node.name))
+        return callee._replace(patch_points=patch_points) if callee else None
 
     def _initializer(self, order: tuple[Ancestor, ...], name: str) -> Callee | None:
         for ancestor in order:
             if isinstance(ancestor, Standard) or ancestor.whole is None:
                 return None
-            generated, signature = generated_signature(self.resolver, ancestor)
+            generated, signature = generated_signature(self._classes, ancestor)
             line = ancestor.node.lineno
             if not (generated and name == "__init__"):
                 if name not in ancestor.body.bindings.names:

@@ -1,18 +1,17 @@
-"""Classes: their method resolution order, their members, and what constructs them."""
+"""The members of classes, and what constructs them."""
 
 import ast
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from bakeproof.check.rules.calls.bindings import (
     NONE,
     binding_for,
-    chain_of,
     flattened,
     without_none,
 )
 from bakeproof.check.rules.calls.generated_init import generated_signature
+from bakeproof.check.rules.calls.hierarchy import UNKNOWN, Ancestor, Hierarchy
 from bakeproof.check.rules.calls.scopes import function_scope
 from bakeproof.check.rules.calls.values import (
     Class,
@@ -20,16 +19,12 @@ from bakeproof.check.rules.calls.values import (
     Instance,
     Method,
     Missing,
+    NameLookup,
     Standard,
     Super,
     Value,
 )
 
-if TYPE_CHECKING:
-    from bakeproof.check.rules.calls.resolver import Resolver
-
-# Bases that add no member that matters here.
-_EMPTY_BASES = frozenset({"builtins.object", "abc.ABC", "typing.Generic"})
 _PLAIN_METACLASSES = frozenset({"builtins.type", "abc.ABCMeta"})
 _OBJECT_ATTRIBUTES = frozenset(dir(type)) | {"register"}
 _DYNAMIC_MEMBERS = re.compile(r"setattr|__dict__|vars\(|__getattr|__class__ *=[^=]|__slots__")
@@ -37,30 +32,11 @@ _REWRITES_SUBCLASS = re.compile(r"\(cls[,)]|cls\.\w+ *=[^=]")
 # What follows an attribute that is being assigned, alone or in a tuple.
 _ASSIGNMENT = re.compile(r" *(?:=[^=]|:[^=\n]+=|,[\w., ]*\)? =[^=]|\)? =[^=])")
 
-# A Standard stands for a base whose members are unknown. UNKNOWN might be any class at all.
-Ancestor = Class | Standard
-UNKNOWN = Standard("?")
 
-
-class Classes:
-    def __init__(self, resolver: "Resolver") -> None:
-        self._resolver = resolver
-        self._orders: dict[Class, tuple[Ancestor, ...]] = {}
+class Classes(Hierarchy):
+    def __init__(self, lookup: NameLookup) -> None:
+        super().__init__(lookup)
         self._fields: dict[tuple[Class, str], Value | None] = {}
-
-    def order(self, cls: Class) -> tuple[Ancestor, ...]:
-        """The method resolution order, as far as it is certain."""
-        if cls not in self._orders:
-            self._orders[cls] = (cls, UNKNOWN)  # so that a cycle ends
-            if cls.whole is not None:
-                self._orders[cls] = (cls, *self._inherited(cls, cls.whole))
-        return self._orders[cls]
-
-    def known_order(self, cls: Class) -> list[Class]:
-        return [one for one in self.order(cls) if isinstance(one, Class)]
-
-    def is_complete(self, cls: Class) -> bool:
-        return all(isinstance(one, Class) for one in self.order(cls))
 
     def definer(self, cls: Class, name: str, skip: int = 0) -> Ancestor | None:
         """The first ancestor that defines the name, or that might."""
@@ -69,7 +45,7 @@ class Classes:
                 return UNKNOWN
             if name in ancestor.body.bindings.names:
                 return ancestor
-            if name == "__init__" and generated_signature(self._resolver, ancestor)[0]:
+            if name == "__init__" and generated_signature(self, ancestor)[0]:
                 return UNKNOWN
         return None
 
@@ -77,13 +53,13 @@ class Classes:
         node, *others = definer.body.bindings.names[name]
         if others or not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
             return None
-        return self._resolver.defined(definer.scope, node, definer)
+        return self.lookup.defined(definer.scope, node, definer)
 
     def attribute(self, holder: Class | Instance | Super, name: str) -> Value | None:
         cls = holder if isinstance(holder, Class) else holder.cls
         if name.startswith("__") and not name.endswith("__"):
             return None  # mangled
-        definer = self.definer(cls, name, skip=isinstance(holder, Super))
+        definer = self.definer(cls, name, skip=1 if isinstance(holder, Super) else 0)
         if isinstance(holder, Instance) and self.is_assigned(cls, name):
             return self._field(cls, name) if definer is None or not holder.exact else None
         if definer is None:
@@ -100,7 +76,7 @@ class Classes:
         return Method(found, holder if isinstance(holder, Instance) else Instance(cls, exact=True))
 
     def makes_own_instances(self, cls: Class) -> bool:
-        if self.has_own_making(cls):
+        if self.has_custom_construction(cls):
             return False
         return UNKNOWN not in self.order(cls) and not any(
             "__new__" in one.body.bindings.names for one in self.known_order(cls)
@@ -111,7 +87,7 @@ class Classes:
         known = self.known_order(cls)
         if not self.is_complete(cls) or not self.makes_own_instances(cls):
             return []
-        named = (self._resolver.standard_name(c.scope, b) for c in known for b in _header(c))
+        named = (self.lookup.standard_name(c.scope, b) for c in known for b in _header(c))
         if not {"abc.ABC", "abc.ABCMeta"}.intersection(named) or self.is_rewritten(cls):
             return []
         definers = {name: one for one in reversed(known) for name in one.body.bindings.names}
@@ -120,27 +96,11 @@ class Classes:
             m for m in members if isinstance(m, Function) and "abc.abstractmethod" in m.decorators
         ]
 
-    def _inherited(self, cls: Class, node: ast.ClassDef) -> list[Ancestor]:
-        orders: list[list[Ancestor]] = []
-        for base in node.bases:
-            named = base.value if isinstance(base, ast.Subscript) else base
-            value = self._resolver.chain(cls.scope, chain_of(named))
-            if isinstance(value, Class) and value is not cls:
-                orders.append(list(self.order(value)))
-            elif not isinstance(value, Standard):
-                orders.append([UNKNOWN])
-            elif value.name not in _EMPTY_BASES:
-                orders.append([value])
-        if len(orders) > 1 and any(UNKNOWN in order for order in orders):
-            # It may derive from any of the others' ancestors, and so come before them.
-            return list(dict.fromkeys([orders[0][0], UNKNOWN]))
-        return _merged([*orders, [order[0] for order in orders]])
-
-    def has_own_making(self, cls: Class) -> bool:
+    def has_custom_construction(self, cls: Class) -> bool:
         """Whether a metaclass may do more with a call than pass it on, as a singleton's does."""
         for ancestor in filter(self._has_metaclass, self.known_order(cls)):
             stated = (k.value for k in ancestor.whole.keywords) if ancestor.whole else ()
-            values = (self._resolver.evaluate(ancestor.scope, one) for one in stated)
+            values = (self.lookup.evaluate(ancestor.scope, one) for one in stated)
             meta = next((one for one in values if isinstance(one, Class)), None)
             if meta is None or not self._only_forwards_calls(meta):
                 return True
@@ -164,7 +124,7 @@ class Classes:
 
     def _has_metaclass(self, cls: Class) -> bool:
         return any(
-            self._resolver.standard_name(cls.scope, keyword.value) not in _PLAIN_METACLASSES
+            self.lookup.standard_name(cls.scope, keyword.value) not in _PLAIN_METACLASSES
             for keyword in (cls.whole.keywords if cls.whole else ())
             if keyword.arg in ("metaclass", None)
         )
@@ -213,12 +173,12 @@ class Classes:
 
     def _assigned(self, cls: Class, name: str) -> Iterator[Value | None]:
         source = cls.module.source
-        for hollow in flattened(cls.whole.body if cls.whole else ()):
-            if not source or not isinstance(hollow, ast.FunctionDef | ast.AsyncFunctionDef):
+        for stub in flattened(cls.whole.body if cls.whole else ()):
+            if not source or not isinstance(stub, ast.FunctionDef | ast.AsyncFunctionDef):
                 continue
-            if not re.search(rf"\.{re.escape(name)}{_ASSIGNMENT.pattern}", source.text_of(hollow)):
+            if not re.search(rf"\.{re.escape(name)}{_ASSIGNMENT.pattern}", source.text_of(stub)):
                 continue
-            method = source.filled(hollow)
+            method = source.filled(stub)
             if method is None:
                 yield None
                 continue
@@ -234,21 +194,8 @@ class Classes:
                 if is_store and getattr(node, "attr", "") == name:
                     value = plain.get(id(node))
                     if value is None or binding_for(value) != NONE:
-                        yield self._resolver.evaluate(scope, without_none(value)) if value else None
+                        yield self.lookup.evaluate(scope, without_none(value)) if value else None
 
 
 def _header(cls: Class) -> list[ast.expr]:
     return [*cls.whole.bases, *(k.value for k in cls.whole.keywords)] if cls.whole else []
-
-
-def _merged(orders: list[list[Ancestor]]) -> list[Ancestor]:
-    """The C3 merge."""
-    merged: list[Ancestor] = []
-    while orders := [order for order in orders if order]:
-        heads = (order[0] for order in orders)
-        head = next((h for h in heads if not any(h in order[1:] for order in orders)), None)
-        if head is None:
-            return [*merged, UNKNOWN]
-        merged.append(head)
-        orders = [order[1:] if order[0] == head else order for order in orders]
-    return merged

@@ -1,14 +1,12 @@
 """The constructors that `@dataclass` and `NamedTuple` write from a class's annotations."""
 
 import ast
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from bakeproof.check.rules.calls.bindings import flattened
+from bakeproof.check.rules.calls.hierarchy import Hierarchy
 from bakeproof.check.rules.calls.signature import Signature
 from bakeproof.check.rules.calls.values import Class, Standard
-
-if TYPE_CHECKING:
-    from bakeproof.check.rules.calls.resolver import Resolver
 
 
 class _Field(NamedTuple):
@@ -21,21 +19,21 @@ class _UncertainError(Exception):
     pass
 
 
-def generated_signature(resolver: "Resolver", cls: Class) -> tuple[bool, Signature | None]:
+def generated_signature(hierarchy: Hierarchy, cls: Class) -> tuple[bool, Signature | None]:
     """Whether the class has a generated constructor, and its signature if that is certain."""
-    order = resolver.classes.order(cls)
+    order = hierarchy.order(cls)
     try:
         if order[1:] == (Standard("typing.NamedTuple"),):
-            return True, _signature(_own_fields(resolver, cls, {}))
-        options = _dataclass_options(resolver, cls)
+            return True, _signature(_own_fields(hierarchy, cls, {}))
+        options = _dataclass_options(hierarchy, cls)
         if options is None or not options.get("init", True):
             return False, None
-        if "__init__" in cls.body.bindings.names or not resolver.classes.is_complete(cls):
+        if "__init__" in cls.body.bindings.names or not hierarchy.is_complete(cls):
             return True, None
         fields: dict[str, _Field] = {}
-        for ancestor in reversed(resolver.classes.known_order(cls)):
-            if (options := _dataclass_options(resolver, ancestor)) is not None:
-                fields.update(_own_fields(resolver, ancestor, options))
+        for ancestor in reversed(hierarchy.known_order(cls)):
+            if (options := _dataclass_options(hierarchy, ancestor)) is not None:
+                fields.update(_own_fields(hierarchy, ancestor, options))
         return True, _signature(fields)
     except _UncertainError:
         return True, None
@@ -50,9 +48,9 @@ def _signature(fields: dict[str, _Field]) -> Signature:
     )
 
 
-def _dataclass_options(resolver: "Resolver", cls: Class) -> dict[str, object] | None:
+def _dataclass_options(hierarchy: Hierarchy, cls: Class) -> dict[str, object] | None:
     for decorator in cls.node.decorator_list:
-        if resolver.standard_name(cls.scope, decorator) == "dataclasses.dataclass":
+        if hierarchy.lookup.standard_name(cls.scope, decorator) == "dataclasses.dataclass":
             return _flags(decorator) if isinstance(decorator, ast.Call) else {}
     return None
 
@@ -66,7 +64,7 @@ def _flags(call: ast.Call) -> dict[str, object]:
     return flags
 
 
-def _own_fields(resolver: "Resolver", cls: Class, options: dict[str, object]) -> dict[str, _Field]:
+def _own_fields(hierarchy: Hierarchy, cls: Class, options: dict[str, object]) -> dict[str, _Field]:
     body = cls.whole.body if cls.whole else []
     annotated = [node for node in flattened(body) if isinstance(node, ast.AnnAssign)]
     if cls.whole is None or any(node not in body for node in annotated):
@@ -84,18 +82,27 @@ def _own_fields(resolver: "Resolver", cls: Class, options: dict[str, object]) ->
         elif "ClassVar" in annotation.partition("[")[0]:
             fields[name] = _Field(True, False, in_init=False)
         elif isinstance(node.value, ast.Call):
-            fields[name] = _field_from_call(resolver, cls, node.value, keyword_only)
+            fields[name] = _field_from_call(hierarchy, cls, node.value, keyword_only)
         else:
-            inherited = resolver.classes.definer(cls, name)
-            fields[name] = _Field(isinstance(inherited, Class), keyword_only, True)
+            fields[name] = _Field(_has_default(hierarchy, cls, name), keyword_only, True)
     return fields
 
 
+def _has_default(hierarchy: Hierarchy, cls: Class, name: str) -> bool:
+    """Whether the class, or an ancestor that is certain, gives the name a value."""
+    for ancestor in hierarchy.order(cls):
+        if isinstance(ancestor, Standard) or ancestor.whole is None:
+            return False
+        if name in ancestor.body.bindings.names:
+            return True
+    return False
+
+
 def _field_from_call(
-    resolver: "Resolver", cls: Class, call: ast.Call, keyword_only: bool
+    hierarchy: Hierarchy, cls: Class, call: ast.Call, keyword_only: bool
 ) -> _Field:
-    if resolver.standard_name(cls.scope, call) != "dataclasses.field":
-        if not isinstance(resolver.evaluate(cls.scope, call.func), Class | Standard):
+    if hierarchy.lookup.standard_name(cls.scope, call) != "dataclasses.field":
+        if not isinstance(hierarchy.lookup.evaluate(cls.scope, call.func), Class | Standard):
             raise _UncertainError  # a helper that may return a field
         return _Field(True, keyword_only, True)
     flags = _flags(call)

@@ -1,23 +1,28 @@
 """Turns faulty lines into findings, one for each cause."""
 
 import functools
+import logging
 from collections import defaultdict
 
 from bakeproof.check.finding import Finding, Severity
-from bakeproof.check.rules.calls.faults import Fault
+from bakeproof.check.rules.calls.incompatibility import Incompatibility
 from bakeproof.check.rules.calls.reach import Reach
 from bakeproof.pyenv.environment import PythonEnv
+
+log = logging.getLogger(__name__)
 
 _SHOWN = 5
 _NAMES_IN_MESSAGE = 3
 
 
-def findings_for(faults: list[Fault], reach: Reach, python: PythonEnv) -> list[Finding]:
-    counts = functools.cache(reach.touches)
+def findings_for(faults: list[Incompatibility], reach: Reach, python: PythonEnv) -> list[Finding]:
+    counts = functools.cache(reach.affects_required)
     # A module that can't be imported never gets as far as its calls.
     stopped = {fault.module for fault in faults if fault.lacks and not fault.function}
+    for module in stopped:
+        log.debug("skipped the calls in %s: one of its imports fails first", module.name)
     faults = [fault for fault in faults if fault.check == "import" or fault.module not in stopped]
-    causes: dict[object, list[Fault]] = defaultdict(list)
+    causes: dict[object, list[Incompatibility]] = defaultdict(list)
     first_seen: dict[tuple[str, str], object] = {}
     for fault in sorted(faults, key=lambda f: (not counts(f), f.module.name, f.line)):
         problem = (fault.module.package, fault.problem)
@@ -32,7 +37,7 @@ def findings_for(faults: list[Fault], reach: Reach, python: PythonEnv) -> list[F
 
 
 def _finding(
-    faults: list[Fault], counts: bool, chain: tuple[str, ...], python: PythonEnv
+    faults: list[Incompatibility], counts: bool, chain: tuple[str, ...], python: PythonEnv
 ) -> Finding:
     def release(package: str) -> str:
         found = python.distribution(package)
@@ -56,6 +61,7 @@ def _finding(
     else:
         target = release(first.target.package)
         hint = f"{release(package)} doesn't fit {target} here: change a version, or patch it"
+    owner = python.distribution(package)
     return Finding(
         first.check,
         Severity.ERROR if counts else Severity.WARNING,
@@ -65,4 +71,6 @@ def _finding(
         chain if len(chain) > 1 else (),
         (*details, *first.details),
         tuple(dict.fromkeys(symptom for fault in faults for symptom in fault.symptoms)),
+        code=first.code.name,
+        package=owner.name if owner else "",
     )

@@ -25,7 +25,7 @@ _VERSION_TEXT = re.compile(r"v?\d+\.\d+[\w.+*]*")
 _NAME = re.compile(r"[A-Za-z_]\w*")
 
 
-class Test(enum.IntEnum):
+class GuardKind(enum.IntEnum):
     ORDINARY = 0
     PRESENCE = 1  # asks whether a package, a feature or a device is there
     API = 2  # asks which version is there, or what it takes
@@ -67,25 +67,27 @@ def is_only_tried(module: PythonModule, function: str, exception: str) -> bool:
     return 0 < uses == len(tried)
 
 
-def judge(test: ast.expr, module: PythonModule, python: PythonEnv) -> tuple[Test, bool | None]:
+def classify(
+    test: ast.expr, module: PythonModule, python: PythonEnv
+) -> tuple[GuardKind, bool | None]:
     """What kind of test it is and, for a version test that can be worked out, its result."""
     words = _words(test)
     if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
-        kind, result = judge(test.operand, module, python)
+        kind, result = classify(test.operand, module, python)
         return kind, None if result is None else not result
     # A flag says as much as the expression that it was set from.
-    settings = [text for word in words for text in _settings(word, module)]
+    values = [text for word in words for text in _assigned_values(word, module)]
     about_api = any(_ABOUT_API.search(word) or _VERSION_TEXT.fullmatch(word) for word in words)
-    if about_api or any(map(_is_about_api, settings)):
-        flag = isinstance(test, ast.Name) and len(settings) == 1 and parse_expression(settings[0])
-        return Test.API, outcome(flag or test, module, python)
+    if about_api or any(map(_is_about_api, values)):
+        flag = isinstance(test, ast.Name) and len(values) == 1 and parse_expression(values[0])
+        return GuardKind.API, outcome(flag or test, module, python)
     if any(_ABOUT_PRESENCE.search(word) for word in words):
-        return Test.PRESENCE, None
+        return GuardKind.PRESENCE, None
     is_flag = isinstance(test, ast.Name) and test.id.isupper()
-    compares_import = isinstance(test, ast.Compare | ast.Name) and "None" in settings
-    if is_flag or compares_import or {"True", "False"} <= set(settings):
-        return Test.PRESENCE, None
-    return Test.ORDINARY, None
+    compares_import = isinstance(test, ast.Compare | ast.Name) and "None" in values
+    if is_flag or compares_import or {"True", "False"} <= set(values):
+        return GuardKind.PRESENCE, None
+    return GuardKind.ORDINARY, None
 
 
 def _exception_names(node: ast.expr | None) -> list[str]:
@@ -107,11 +109,11 @@ def _words(test: ast.expr) -> list[str]:
     return words
 
 
-def _settings(name: str, module: PythonModule) -> list[str]:
+def _assigned_values(name: str, module: PythonModule) -> list[str]:
     """The right-hand sides of the file's assignments to a name or an attribute."""
     pattern = rf"{re.escape(name)}(?<!\w{re.escape(name)})(?:: \w+)? = (\([^=]*?\)(?=\n)|[^\n]*)"
     return [text.strip() for text in re.findall(pattern, module.text)]
 
 
-def _is_about_api(setting: str) -> bool:
-    return any(_ABOUT_API.search(word) for word in _NAME.findall(setting))
+def _is_about_api(value: str) -> bool:
+    return any(_ABOUT_API.search(word) for word in _NAME.findall(value))

@@ -1,10 +1,17 @@
-"""Walks one module, and notes each import and call into another package that must fail."""
+"""Walks one module, and notes each import and call into another package that must fail.
+
+`try`, `TYPE_CHECKING` and tests of versions or features excuse a missing name. Only two things
+excuse a bad call: `except TypeError`, and the side of a version test that doesn't run. Where a
+version test can't be worked out, the call is a warning.
+"""
 
 import ast
+import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from bakeproof.check.rules.calls import guards
+from bakeproof.check.finding import Code
+from bakeproof.check.rules.calls import codes, guards
 from bakeproof.check.rules.calls.bindings import (
     chain_of,
     imported_by,
@@ -12,11 +19,11 @@ from bakeproof.check.rules.calls.bindings import (
     running_branches,
 )
 from bakeproof.check.rules.calls.callees import Callee, Callees
-from bakeproof.check.rules.calls.faults import MODULE_TABLE, Fault
-from bakeproof.check.rules.calls.guards import Test
+from bakeproof.check.rules.calls.guards import GuardKind
+from bakeproof.check.rules.calls.incompatibility import MODULE_TABLE, Incompatibility
 from bakeproof.check.rules.calls.modules import PythonModule
+from bakeproof.check.rules.calls.prefilter import Prefilter
 from bakeproof.check.rules.calls.scopes import function_scope, opaque_scope, parameter_names
-from bakeproof.check.rules.calls.screen import Screen
 from bakeproof.check.rules.calls.signature import arguments_of
 from bakeproof.check.rules.calls.values import (
     Absent,
@@ -28,6 +35,8 @@ from bakeproof.check.rules.calls.values import (
     Scope,
     Super,
 )
+
+log = logging.getLogger(__name__)
 
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _EXITS = (ast.Return, ast.Raise, ast.Continue, ast.Break)
@@ -48,13 +57,13 @@ class _Place:
         return replace(self, conditions=(*self.conditions, (test, result)))
 
 
-def _is_idle(node: ast.expr, place: _Place) -> bool:
-    """Whether it is a global or a member of `self` that the screen passed over."""
+def _is_filtered_out(node: ast.expr, place: _Place) -> bool:
+    """Whether it is a global or a member of `self` that the prefilter passed over."""
     chain = chain_of(node)
     if not chain:
         inner = getattr(node, "func", None) or getattr(node, "value", None)
         is_super = isinstance(inner, ast.Name) and inner.id == "super"
-        return isinstance(inner, ast.expr) and not is_super and _is_idle(inner, place)
+        return isinstance(inner, ast.expr) and not is_super and _is_filtered_out(inner, place)
     if chain[0] == "self" and len(chain) > 1:
         return place.words.isdisjoint((f"self.{chain[1]}", f"self.{chain[1]}("))
     scope = place.scope
@@ -64,22 +73,29 @@ def _is_idle(node: ast.expr, place: _Place) -> bool:
 
 
 class Inspector:
-    def __init__(self, callees: Callees, screen: Screen, module: PythonModule) -> None:
-        self._screen = screen
+    def __init__(self, callees: Callees, prefilter: Prefilter, module: PythonModule) -> None:
+        self._prefilter = prefilter
         self._callees = callees
         self._resolver = callees.resolver
         self._module = module
         self._failed_imports = 0
         self._called_well: set[tuple[tuple[str, str], ...]] = set()
-        self.faults: list[Fault] = []
+        self.faults: list[Incompatibility] = []
         self.classes: list[Class] = []
 
     def run(self) -> None:
-        statements = self._module.outline() if self._screen.words or self._screen.heirs else None
+        statements = (
+            self._module.outline() if self._prefilter.words or self._prefilter.subclasses else None
+        )
         if statements and (scope := self._resolver.scope_of(self._module)):
-            self._block(statements, _Place(scope, frozenset(self._screen.words)))
+            self._block(statements, _Place(scope, frozenset(self._prefilter.words)))
         # Beside a call that binds, one under a version test is the branch for another version.
-        self.faults = [f for f in self.faults if not (f.doubtful and f.slots in self._called_well)]
+        found, self.faults = self.faults, []
+        for fault in found:
+            if fault.doubtful and fault.patch_points in self._called_well:
+                log.debug("excused %s: another branch makes a call that fits", fault)
+            else:
+                self.faults.append(fault)
 
     def _block(self, statements: Iterable[ast.stmt], place: _Place) -> None:
         for node in statements:
@@ -134,14 +150,14 @@ class Inspector:
             self._block(node.orelse, place)
         self._block(node.finalbody, place)
 
-    def _function(self, hollow: ast.FunctionDef | ast.AsyncFunctionDef, place: _Place) -> None:
+    def _function(self, stub: ast.FunctionDef | ast.AsyncFunctionDef, place: _Place) -> None:
         source = self._module.source
         if not (source and place.words):
             return
-        for decorator in hollow.decorator_list:
+        for decorator in stub.decorator_list:
             self._expression(decorator, place)
-        text = source.text_of(hollow)
-        node = source.filled(hollow) if any(word in text for word in place.words) else None
+        text = source.text_of(stub)
+        node = source.filled(stub) if any(word in text for word in place.words) else None
         if node:
             for default in filter(None, (*node.args.defaults, *node.args.kw_defaults)):
                 self._expression(default, place)
@@ -154,15 +170,17 @@ class Inspector:
 
     def _class(self, node: ast.ClassDef, place: _Place) -> None:
         cls = self._resolver.class_at(place.in_class.scope if place.in_class else place.scope, node)
-        heirs, text = self._screen.heirs, cls.text
-        is_notable = any(word in text for word in (*place.words, *(f"class {h}" for h in heirs)))
+        subclasses, text = self._prefilter.subclasses, cls.text
+        is_notable = any(
+            word in text for word in (*place.words, *(f"class {h}" for h in subclasses))
+        )
         if not is_notable or cls.whole is None:
             return
-        if node.name in heirs and self._verdict(place)[1]:
+        if node.name in subclasses and self._guard_around(place)[1]:
             self.classes.append(cls)
         for expression in (*node.decorator_list, *cls.whole.bases):
             self._expression(expression, place)
-        words = place.words | self._screen.words_in(cls)
+        words = place.words | self._prefilter.words_in(cls)
         self._block(cls.whole.body, replace(place, scope=cls.body, words=words, in_class=cls))
 
     def _expression(self, node: ast.AST, place: _Place) -> None:
@@ -198,26 +216,34 @@ class Inspector:
             if home and not self._module.is_foreign(home):
                 continue
             value = self._resolver.imported(imported)
-            self._failed_imports += isinstance(value, Missing | Absent)
+            if isinstance(value, Missing | Absent):
+                self._failed_imports += 1
             if isinstance(value, Missing):
                 error = "ModuleNotFoundError" if value.is_module else "ImportError"
-                if self._is_unguarded(place, error):
-                    self._note_missing("import", value, node.lineno, place)
+                if guard := self._guard_against(place, error):
+                    self._log_excuse(node.lineno, value.name, guard)
+                else:
+                    self._note_missing(codes.IMPORTED_NAME_MISSING, value, node.lineno, place)
 
     def _attribute(self, node: ast.Attribute, place: _Place) -> bool:
         """Whether the chain of attributes runs into a name that isn't there."""
-        value = None if _is_idle(node, place) else self._resolver.evaluate(place.scope, node)
+        value = (
+            None if _is_filtered_out(node, place) else self._resolver.evaluate(place.scope, node)
+        )
         if not isinstance(value, Missing):
             return False
-        if self._is_unguarded(place, "AttributeError"):
+        text = self._module.text
+        if guard := self._guard_against(place, "AttributeError"):
+            self._log_excuse(node.lineno, value.name, guard)
+        elif f'"{value.name}"' in text or f"'{value.name}'" in text:
             # A test for the name anywhere in the file is taken to guard every use of it.
-            text = self._module.text
-            if f'"{value.name}"' not in text and f"'{value.name}'" not in text:
-                self._note_missing("call", value, node.lineno, place)
+            self._log_excuse(node.lineno, value.name, "the file quotes the name, as hasattr does")
+        else:
+            self._note_missing(codes.ATTRIBUTE_MISSING, value, node.lineno, place)
         return True
 
     def _call(self, node: ast.Call, place: _Place) -> None:
-        if _is_idle(node.func, place):
+        if _is_filtered_out(node.func, place):
             return
         resolver, arguments = self._resolver, arguments_of(node)
         value = resolver.evaluate(place.scope, node.func)
@@ -241,36 +267,50 @@ class Inspector:
             fault = self._call_fault(callee, node.lineno, problem, mismatch.symptoms)
             self._note_call(replace(fault, inexact=inexact), place)
         else:
-            self._called_well.add(callee.slots)
+            self._called_well.add(callee.patch_points)
 
     def _instantiation(self, cls: Class, line: int, place: _Place) -> None:
         for method in self._resolver.classes.unimplemented(cls):
             if self._module.is_foreign(method.module):
                 name = method.node.name
                 problem = f"creates {cls.name}, which lacks '{name}', abstract in {{target}}"
-                symptoms, slots = (f"abstract class {cls.node.name}",), ((cls.node.name, name),)
-                fault = Fault("call", self._module, line, method.module, problem, symptoms)
-                self._note_call(replace(fault, slots=slots), place)
+                symptoms, patch_points = (
+                    (f"abstract class {cls.node.name}",),
+                    ((cls.node.name, name),),
+                )
+                code = codes.ABSTRACT_METHOD_MISSING
+                fault = Incompatibility(code, self._module, line, method.module, problem, symptoms)
+                self._note_call(replace(fault, patch_points=patch_points), place)
 
     def _call_fault(
         self, callee: Callee, line: int, problem: str, symptoms: tuple[str, ...]
-    ) -> Fault:
+    ) -> Incompatibility:
         details = (
             ("it takes", f"{callee.name.rpartition('.')[2]}{callee.signature}"),
             ("defined", f"{callee.module.file}:{callee.line}"),
         )
-        return Fault(
-            "call", self._module, line, callee.module, problem, symptoms, details, callee.slots
+        return Incompatibility(
+            codes.CALL_MISMATCH,
+            self._module,
+            line,
+            callee.module,
+            problem,
+            symptoms,
+            details,
+            callee.patch_points,
         )
 
-    def _note_call(self, fault: Fault, place: _Place) -> None:
-        kind, runs = self._verdict(place)
-        # `except TypeError` around a call is how code tries one signature and then another.
-        if runs is not False and "TypeError" not in place.caught:
-            doubtful = place.in_fallback or (kind == Test.API and runs is None)
+    def _note_call(self, fault: Incompatibility, place: _Place) -> None:
+        kind, runs = self._guard_around(place)
+        if runs is False:
+            log.debug("excused %s: a version test keeps it from running", fault)
+        elif "TypeError" in place.caught:  # That is how code tries one signature and then another.
+            log.debug("excused %s: TypeError is caught around it", fault)
+        else:
+            doubtful = place.in_fallback or (kind == GuardKind.API and runs is None)
             self.faults.append(replace(fault, doubtful=doubtful, function=place.function))
 
-    def _note_missing(self, check: str, missing: Missing, line: int, place: _Place) -> None:
+    def _note_missing(self, code: Code, missing: Missing, line: int, place: _Place) -> None:
         holder, name = missing.holder, missing.name
         target = holder.module if isinstance(holder, Class) else holder
         if not self._module.is_foreign(target):
@@ -278,28 +318,40 @@ class Inspector:
         holders = [holder.name]
         if isinstance(holder, Class):
             holders = [one.node.name for one in self._resolver.classes.known_order(holder)]
-        verb, lacks = ("imports", f"{holder.name}.{name}") if check == "import" else ("uses", "")
+        is_import = code is codes.IMPORTED_NAME_MISSING
+        verb, lacks = ("imports", f"{holder.name}.{name}") if is_import else ("uses", "")
         problem = f"{verb} {holder.name}.{name}, which {{target}} doesn't have"
         symptom = f"'{holder.name}.{name}'" if missing.is_module else f"'{name}'"
-        slots = tuple((one, name) for one in holders)
+        patch_points = tuple((one, name) for one in holders)
         if missing.is_module:
-            slots = ((MODULE_TABLE, f"{holder.name}.{name}"),)
-        fault = Fault(check, self._module, line, target, problem, (symptom,), (), slots)
+            patch_points = ((MODULE_TABLE, f"{holder.name}.{name}"),)
+        fault = Incompatibility(
+            code, self._module, line, target, problem, (symptom,), (), patch_points
+        )
         self.faults.append(replace(fault, lacks=lacks, function=place.function))
 
-    def _is_unguarded(self, place: _Place, error: str) -> bool:
-        if place.in_fallback or guards.catches(place.caught, error):
-            return False
-        is_plain = self._verdict(place)[0] == Test.ORDINARY
-        return is_plain and not guards.is_only_tried(self._module, place.function, error)
+    def _guard_against(self, place: _Place, error: str) -> str | None:
+        """What keeps a missing name from raising `error` here, if anything does."""
+        if place.in_fallback:
+            return "it is in an except block that may never run"
+        if guards.catches(place.caught, error):
+            return f"{error} is caught around it"
+        if self._guard_around(place)[0] != GuardKind.ORDINARY:
+            return "it is under a test of a version or a feature"
+        if guards.is_only_tried(self._module, place.function, error):
+            return f"{error} is caught around every call of {place.function}"
+        return None
 
-    def _verdict(self, place: _Place) -> tuple[Test, bool | None]:
+    def _log_excuse(self, line: int, name: str, reason: str) -> None:
+        log.debug("excused the missing %s at %s:%d: %s", name, self._module.file, line, reason)
+
+    def _guard_around(self, place: _Place) -> tuple[GuardKind, bool | None]:
         """The strongest kind of test around a place, and whether the version tests let it run."""
-        strongest, runs = Test.ORDINARY, True
+        strongest, runs = GuardKind.ORDINARY, True
         for test, wanted in place.conditions:
-            kind, result = guards.judge(test, self._module, self._resolver.modules.python)
+            kind, result = guards.classify(test, self._module, self._resolver.modules.python)
             strongest = max(strongest, kind)
             if result is not None and result != wanted:
                 return kind, False
-            runs = runs and (kind != Test.API or result is not None)
+            runs = runs and (kind != GuardKind.API or result is not None)
         return strongest, runs or None

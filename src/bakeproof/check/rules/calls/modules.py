@@ -1,6 +1,7 @@
 """The environment's modules: whose each one is, its text, and the imports that it mentions."""
 
 import ast
+import logging
 import re
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
@@ -8,27 +9,21 @@ from typing import NamedTuple
 
 from packaging.requirements import Requirement
 
-from bakeproof.check.rules.calls.bindings import (
-    Bindings,
-    Imported,
-    absolute_module,
-    collect_bindings,
-)
+from bakeproof.check.rules.calls.bindings import Bindings, Imported, collect_bindings
 from bakeproof.check.rules.calls.source import MAX_SOURCE_BYTES, Source
 from bakeproof.core.image_text import read_bytes
 from bakeproof.pyenv.distribution import Distribution
 from bakeproof.pyenv.environment import PythonEnv
+from bakeproof.pyenv.import_statements import ImportedName, find_imports
 from bakeproof.pyenv.module_finder import Module
 from bakeproof.pyenv.requirements import Demand
+
+log = logging.getLogger(__name__)
 
 STDLIB = "the standard library"
 # A package with more source files than this is large: reading all of it has to be worth the time.
 SMALL_PACKAGE = 60
 
-# Searching for the keyword and reading back is quicker than trying the start of every line.
-_IMPORT = re.compile(r"import\b[ \t]*(\([^)]*\)|[^\n;\\]*(?:\\\n[^\n;\\]*)*)")
-_BEFORE_IMPORT = re.compile(r"([ \t]*|[^\n\"']*[:;][ \t]*)(?:from[ \t]+(\.*)([\w.]*)[ \t]+)?")
-_ALIAS = re.compile(r"([\w.*]+)(?:\s+as\s+(\w+))?")
 # Ways for a module to gain names that no statement of its own binds.
 _DYNAMIC_NAMES = re.compile(
     r"globals\(\)(?!\.get\(|\.keys\(|\.items\(|\.copy\(|\[[^\]\n]*\](?! *=[^=]))"
@@ -46,7 +41,7 @@ _DYNAMIC_HINTS = (
 )
 _CALL_STATEMENT = re.compile(r"\n(?: {4}|if .*?)?\b(\w+)[\w.]*\(")
 _PASSES_OWN_NAME = re.compile(r"\n[\w.]+\(\s*(?:\w+=)?__name__\b")
-_IMPORT_TRICKS = re.compile(
+_ALTERS_IMPORT_SYSTEM = re.compile(
     r"sys\.modules(?:\[[^\n]*\] *=[^=]|\.update|\.setdefault)|meta_path|path_hooks"
     r"|__path__(?: *\+?=|\.append|\.insert|\.extend)|declare_namespace"
     r"|globals\(\)\.update\([^\n]*(?:__dict__|vars\()|submodule_search_locations"
@@ -62,8 +57,10 @@ class Mention(NamedTuple):
 
 
 class PythonModule:
-    def __init__(self, python: PythonEnv, found: Module, package: str, kin: frozenset[str]) -> None:
-        self._kin = kin
+    def __init__(
+        self, python: PythonEnv, found: Module, package: str, in_step: frozenset[str]
+    ) -> None:
+        self._in_step = in_step
         self._python = python
         self.name = found.name
         self.file = found.file
@@ -76,7 +73,7 @@ class PythonModule:
 
     def is_foreign(self, other: "PythonModule") -> bool:
         """Whether the two can have drifted apart."""
-        return other.package not in self._kin
+        return other.package not in self._in_step
 
     def forget_text(self) -> None:
         """Saves memory. It is read again if it is needed."""
@@ -94,7 +91,10 @@ class PythonModule:
         data = read_bytes(self._python.root, self.file or "", MAX_SOURCE_BYTES + 1)
         status = None if data else self._python.root.stat(self.file or "")
         unreadable = status is not None and status.st_size > 0
-        return None if unreadable or len(data) > MAX_SOURCE_BYTES else Source(data)
+        if unreadable or len(data) > MAX_SOURCE_BYTES:
+            log.debug("skipped %s: it is unreadable, or over %d bytes", self.file, MAX_SOURCE_BYTES)
+            return None
+        return Source(data)
 
     @property
     def text(self) -> str:
@@ -109,19 +109,15 @@ class PythonModule:
     @cached_property
     def mentions(self) -> tuple[Mention, ...]:
         found: list[Mention] = []
-        text = self.text
-        for match in _IMPORT.finditer(text):
-            end = match.start()
-            start = text.rfind("\n", max(end - 300, 0), end) + 1
-            if start and (before := _BEFORE_IMPORT.fullmatch(text, start, end)):
-                indent, dots, origin = before.groups("")
-                module = absolute_module(origin, len(dots), self.parent) if dots else origin
-                found += _mentions(module, match[1], not indent)
+        for statement in find_imports(self.text, self.parent):
+            found += _mentions(statement.from_module, statement.names, statement.top_level)
         return tuple(found)
 
     def outline(self) -> list[ast.stmt] | None:
         """Parsed anew each time: syntax trees take fifty times the memory of their text."""
         statements = self.source.outline() if self.source else None
+        if statements is None and self.source:
+            log.debug("skipped %s: this Python can't parse it", self.file)
         if statements is not None and "bindings" not in self.__dict__:
             self.bindings = collect_bindings(statements, self.parent, self.text)
         return statements
@@ -139,9 +135,9 @@ class PythonModule:
         return any(hint in text for hint in _DYNAMIC_HINTS) and bool(_DYNAMIC_NAMES.search(text))
 
     @cached_property
-    def plays_import_tricks(self) -> bool:
+    def alters_import_system(self) -> bool:
         """Whether it may supply modules that have no file of their name."""
-        return self.source is None or bool(_IMPORT_TRICKS.search(self.text))
+        return self.source is None or bool(_ALTERS_IMPORT_SYSTEM.search(self.text))
 
     @cached_property
     def declared_all(self) -> frozenset[str] | None:
@@ -157,7 +153,7 @@ class Modules:
         self.python = python
         self._by_name: dict[str, PythonModule | None] = {}
         self._loaded: dict[Imported, PythonModule | None] = {}
-        self._kin_of: dict[str, frozenset[str]] = {}
+        self._in_step_with: dict[str, frozenset[str]] = {}
         self._stdlib = f"{python.install.stdlib}/"
 
     def __iter__(self) -> Iterator[PythonModule]:
@@ -169,7 +165,9 @@ class Modules:
             self._by_name[name] = None
             if found := self.python.modules.locate(name):
                 package = self._package(found)
-                self._by_name[name] = PythonModule(self.python, found, package, self._kin(package))
+                self._by_name[name] = PythonModule(
+                    self.python, found, package, self._packages_in_step(package)
+                )
         return self._by_name[name]
 
     def deepest(self, name: str) -> PythonModule | None:
@@ -192,7 +190,7 @@ class Modules:
         """Whether its package may put another module in its place, as `nixl` does with `_api`."""
         package, _, name = module.name.rpartition(".")
         parent = self.get(package) if package else None
-        if parent is None or parent.source is None or not parent.plays_import_tricks:
+        if parent is None or parent.source is None or not parent.alters_import_system:
             return False
         is_stub = "def " not in module.text and "class " not in module.text
         return is_stub and re.search(rf"""["'.]{re.escape(name)}["']""", parent.text) is not None
@@ -201,23 +199,25 @@ class Modules:
         found = self.python.distribution(package)
         return found is None or sum(file.endswith(".py") for file in found.files) <= SMALL_PACKAGE
 
-    def _kin(self, package: str) -> frozenset[str]:
+    def _packages_in_step(self, package: str) -> frozenset[str]:
         """A package, and those that a large one pins to the very version that is installed.
 
         vLLM was released against its one torch, and following it there would triple the time.
         """
-        if package not in self._kin_of:
-            kin = {package, STDLIB}
+        if package not in self._in_step_with:
+            in_step = {package, STDLIB}
             pending = [] if self.is_small(package) else [self.python.distribution(package)]
             while pending:
                 found = pending.pop()
                 for needed in found.requires if found else ():
                     pinned = self.python.distribution(needed.name)
-                    if pinned and pinned.name not in kin and _pins(needed, pinned):
-                        kin.add(pinned.name)
+                    if pinned and pinned.name not in in_step and _pins(needed, pinned):
+                        in_step.add(pinned.name)
                         pending.append(pinned)
-            self._kin_of[package] = frozenset(kin)
-        return self._kin_of[package]
+            self._in_step_with[package] = frozenset(in_step)
+            if pins := sorted(in_step - {package, STDLIB}):
+                log.debug("skipped the calls from %s into what it pins: %s", package, pins)
+        return self._in_step_with[package]
 
     def loaded_by(self, imported: Imported) -> PythonModule | None:
         """The innermost module that the import runs."""
@@ -263,9 +263,9 @@ class Modules:
 
 
 @lru_cache(maxsize=1 << 14)  # the same lines head file after file
-def _mentions(module: str, names: str, top_level: bool) -> tuple[Mention, ...]:
+def _mentions(module: str, names: tuple[ImportedName, ...], top_level: bool) -> tuple[Mention, ...]:
     found = []
-    for name, alias in _ALIAS.findall(names):
+    for name, alias in names:
         imported = Imported(module, name) if module else Imported(name, None)
         found.append(Mention(imported, alias or name, top_level))
         if "." in name and not alias:  # `import a.b` also binds `a`

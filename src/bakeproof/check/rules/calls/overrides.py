@@ -1,19 +1,26 @@
-"""Finds overrides that can't take a call which the base class's own package makes."""
+"""Finds overrides that can't take a call which the base class's own package makes.
+
+A call counts if it is on `self`, on an annotated parameter, or by a name that only that hierarchy
+defines. With a large base package it is a warning, unless a public method of the base makes it.
+"""
 
 import ast
+import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from bakeproof.check.rules.calls import guards
+from bakeproof.check.rules.calls import codes, guards
 from bakeproof.check.rules.calls.bindings import chain_of, flattened
-from bakeproof.check.rules.calls.classes import UNKNOWN
-from bakeproof.check.rules.calls.faults import Fault
+from bakeproof.check.rules.calls.hierarchy import UNKNOWN
+from bakeproof.check.rules.calls.incompatibility import Incompatibility
 from bakeproof.check.rules.calls.modules import PythonModule
 from bakeproof.check.rules.calls.resolver import Resolver
 from bakeproof.check.rules.calls.signature import Arguments, Signature, arguments_of
 from bakeproof.check.rules.calls.values import Class, Function
+
+log = logging.getLogger(__name__)
 
 _FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
 _ASKS_FOR_SIGNATURE = re.compile(r"signature\(|argspec\(|co_varnames|co_argcount|supports_kw")
@@ -37,12 +44,12 @@ class _Call(NamedTuple):
     on_self: bool
 
 
-def override_faults(resolver: Resolver, classes: Iterable[Class]) -> list[Fault]:
+def override_faults(resolver: Resolver, classes: Iterable[Class]) -> list[Incompatibility]:
     by_package: dict[str, list[_Override]] = defaultdict(list)
     for cls in classes:
         for override in _narrower_overrides(resolver, cls):
             by_package[override.base.module.package].append(override)
-    faults: list[Fault] = []
+    faults: list[Incompatibility] = []
     for package, overrides in by_package.items():
         uses = _Uses(resolver, package, {override.own.node.name for override in overrides})
         for override in overrides:
@@ -52,7 +59,7 @@ def override_faults(resolver: Resolver, classes: Iterable[Class]) -> list[Fault]
     return faults
 
 
-def without_overridden(resolver: Resolver, faults: list[Fault]) -> list[Fault]:
+def without_overridden(resolver: Resolver, faults: list[Incompatibility]) -> list[Incompatibility]:
     """Leaves out the calls to a method that a subclass, in either package, has its own of."""
     names: dict[str, set[str]] = defaultdict(set)
     for fault in faults:
@@ -60,7 +67,13 @@ def without_overridden(resolver: Resolver, faults: list[Fault]) -> list[Fault]:
             names[fault.module.package].add(fault.inexact[1])
             names[fault.target.package].add(fault.inexact[1])
     uses = [_Uses(resolver, package, wanted) for package, wanted in names.items()]
-    return [f for f in faults if not (f.inexact and any(u.overrides(*f.inexact) for u in uses))]
+    remaining = []
+    for fault in faults:
+        if fault.inexact and any(use.overrides(*fault.inexact) for use in uses):
+            log.debug("excused %s: a subclass has its own method of that name", fault)
+        else:
+            remaining.append(fault)
+    return remaining
 
 
 def _narrower_overrides(resolver: Resolver, cls: Class) -> Iterator[_Override]:
@@ -78,7 +91,7 @@ def _narrower_overrides(resolver: Resolver, cls: Class) -> Iterator[_Override]:
                 yield _Override(cls, own, mine, base, theirs)
 
 
-def _fault(override: _Override, call: _Call, host_is_small: bool) -> Fault | None:
+def _fault(override: _Override, call: _Call, host_is_small: bool) -> Incompatibility | None:
     mismatch = override.signature.mismatch(call.arguments)
     if mismatch is None or override.base_signature.mismatch(call.arguments):
         return None
@@ -91,8 +104,8 @@ def _fault(override: _Override, call: _Call, host_is_small: bool) -> Fault | Non
         ("the base", f"{name}{override.base_signature}"),
         ("called at", f"{call.module.file}:{call.line}"),
     )
-    return Fault(
-        "call",
+    return Incompatibility(
+        codes.OVERRIDE_MISMATCH,
         own.module,
         own.node.lineno,
         override.base.module,
@@ -176,10 +189,10 @@ class _Uses:
         key, source = (module.name, name), module.source
         if key not in self._calls and source:
             self._calls[key] = []
-            for hollow, cls in self._functions(module):
-                text = source.text_of(hollow)
+            for stub, cls in self._functions(module):
+                text = source.text_of(stub)
                 adapts = "TypeError" in text or _ASKS_FOR_SIGNATURE.search(text)
-                if f".{name}(" in text and not adapts and (function := source.filled(hollow)):
+                if f".{name}(" in text and not adapts and (function := source.filled(stub)):
                     self._calls[key] += self._calls_by(module, function, cls, name)
         return self._calls.get(key, [])
 
@@ -216,7 +229,7 @@ def _unguarded_nodes(root: ast.AST, module: PythonModule, resolver: Resolver) ->
         node = pending.pop()
         yield node
         if isinstance(node, ast.If | ast.IfExp):
-            kind, _ = guards.judge(node.test, module, resolver.modules.python)
-            if kind == guards.Test.API:
+            kind, _ = guards.classify(node.test, module, resolver.modules.python)
+            if kind == guards.GuardKind.API:
                 continue
         pending.extend(reversed(list(ast.iter_child_nodes(node))))

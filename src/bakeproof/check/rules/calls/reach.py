@@ -1,16 +1,28 @@
-"""Which modules the contract requires, and which others are worth a look."""
+"""Which modules the contract requires, and which others are worth a look.
 
+How much of a package is read:
+
+- A named one: all but its tests and examples. A fault is an error, except in a module of a large
+  package that nothing leads to, when the other package isn't among its requirements.
+- A small one, or a plugin of a named one: the same, but a fault is an error only if required code
+  loads the module.
+- Any other: only the imports in the modules that required code loads.
+"""
+
+import logging
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 
 from bakeproof.check.rules.calls.bindings import Imported
-from bakeproof.check.rules.calls.faults import Fault
+from bakeproof.check.rules.calls.incompatibility import Incompatibility
 from bakeproof.check.rules.calls.modules import STDLIB, Modules, PythonModule
-from bakeproof.check.rules.packages.wanted import Wanted
+from bakeproof.check.rules.required_packages import Required
+
+log = logging.getLogger(__name__)
 
 # Shipped with a package, but no part of what it does.
-_NOT_PRODUCT = re.compile(
+_TESTS_AND_EXAMPLES = re.compile(
     r"(?:^|\.)(?:_?tests?|_?testing|examples?|benchmarks?|docs?|conftest|setup|test_\w+|\w+_tests?)"
     r"(?:\.|$)"
 )
@@ -20,38 +32,49 @@ _DEPTH_BEHIND_LAZY_IMPORTS = 2
 
 
 class Reach:
-    def __init__(self, modules: Modules, wanted: Wanted) -> None:
+    def __init__(self, modules: Modules, required: Required) -> None:
         self._modules = modules
-        self._wanted = wanted
-        self.starts = [module for module in map(modules.deepest, wanted.modules) if module]
-        self.named = {*wanted.named, *(module.package for module in self.starts)} - {STDLIB}
+        self._closure = required.closure
+        self.starts = [module for module in map(modules.deepest, required.modules) if module]
+        self.named = {*required.named, *(module.package for module in self.starts)} - {STDLIB}
         # Of any other package, only the imports in its required modules are checked.
         self.read_whole = self.named | set(self._small_or_plugin())
         # Each required module, and the one whose import brought it in.
         self.required: dict[PythonModule, PythonModule | None] = {}
         self._follow(self.starts, lazily=False)
-        self._follow(self._entrances(), lazily=False)
+        self._follow(self._entry_modules(), lazily=False)
         self._follow([m for m in self.required if m.package in self.read_whole], lazily=True)
         self._in_use = set(self.required)
-        rest = (module for name in sorted(self.named) for module in self._product(name))
+        log.debug("reading calls in %s; elsewhere, only imports", sorted(self.read_whole))
+        rest = (module for name in sorted(self.named) for module in self._runtime_modules(name))
         self._follow([module for module in rest if module not in self.required], lazily=True)
 
-    def touches(self, fault: Fault) -> bool:
+    def affects_required(self, fault: Incompatibility) -> bool:
         """Whether what the contract requires can run into the fault."""
+        reason = self._why_optional(fault)
+        if reason:
+            log.debug("%s is only a warning: %s", fault, reason)
+        return reason is None
+
+    def _why_optional(self, fault: Incompatibility) -> str | None:
         module, caller, is_small = fault.module, fault.called_from, self._modules.is_small
-        if fault.doubtful or module not in self.required:
-            return False
+        if fault.doubtful:
+            return "the line may never run"
+        if module not in self.required:
+            return "no required code loads the module"
         if caller and caller not in self.required and not is_small(caller.package):
-            return False
+            return "no required code loads the caller"
         if module not in self._in_use and not is_small(module.package):
-            # Otherwise it is an optional integration that nothing loads, such as `ray.llm`.
-            return fault.target is None or self._depends_on(module.package, fault.target.package)
+            if fault.target is None or self._depends_on(module.package, fault.target.package):
+                return None
+            return "it is an optional integration that nothing loads"  # such as `ray.llm`
         if module.package in self.named or not fault.function.startswith("_"):
-            return True
-        # A dependency's private function counts only if something mentions it.
-        kin = (other for other in self.required if other.package == module.package)
-        mentions = sum(other.text.count(fault.function) for other in kin)
-        return mentions > 1 or fault.function.endswith("__")
+            return None
+        siblings = (other for other in self.required if other.package == module.package)
+        mentions = sum(other.text.count(fault.function) for other in siblings)
+        if mentions > 1 or fault.function.endswith("__"):
+            return None
+        return "it is in a dependency's private function that nothing mentions"
 
     def chain(self, module: PythonModule) -> tuple[str, ...]:
         names: list[str] = []
@@ -63,23 +86,23 @@ class Reach:
 
     def to_inspect(self) -> list[PythonModule]:
         others = sorted(self.read_whole - self.named)
-        whole = (module for name in others for module in self._product(name))
+        whole = (module for name in others for module in self._runtime_modules(name))
         return list(dict.fromkeys((*self.required, *whole)))
 
     def _depends_on(self, package: str, other: str) -> bool:
-        own = (d for d in self._wanted.closure.demands if d.by and d.by.name == package)
+        own = (d for d in self._closure.demands if d.by and d.by.name == package)
         return any(demand.installed and demand.installed.name == other for demand in own)
 
-    def _entrances(self) -> Iterator[PythonModule]:
+    def _entry_modules(self) -> Iterator[PythonModule]:
         """The top-level modules and the entry points of the named distributions."""
         for found in filter(None, map(self._modules.python.distribution, sorted(self.named))):
             names = (*found.top_level, *(entry.module for entry in found.entry_points))
-            products = (name for name in names if not _NOT_PRODUCT.search(name))
-            yield from filter(None, map(self._modules.get, products))
+            runtime = (name for name in names if not _TESTS_AND_EXAMPLES.search(name))
+            yield from filter(None, map(self._modules.get, runtime))
 
-    def _product(self, package: str) -> Iterator[PythonModule]:
+    def _runtime_modules(self, package: str) -> Iterator[PythonModule]:
         for module in self._modules.of_package(package):
-            if not _NOT_PRODUCT.search(module.name) or module in self.required:
+            if not _TESTS_AND_EXAMPLES.search(module.name) or module in self.required:
                 yield module
 
     def _small_or_plugin(self) -> Iterator[str]:
@@ -100,7 +123,7 @@ class Reach:
                 loaded = self._modules.loaded_by(imported)
                 if loaded is None or loaded in self.required or loaded.package == STDLIB:
                     continue
-                if always or loaded.package in self._wanted.closure or loaded.package in self.named:
+                if always or loaded.package in self._closure or loaded.package in self.named:
                     inward = 0 if loaded.package in self.read_whole or not lazily else depth + 1
                     if inward <= _DEPTH_BEHIND_LAZY_IMPORTS:
                         self.required[loaded] = module

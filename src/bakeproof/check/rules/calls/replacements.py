@@ -1,34 +1,37 @@
 """Looks for code that assigns to another module's or class's names, as plugins often do."""
 
+import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from bakeproof.check.rules.calls.faults import MODULE_TABLE, Fault
+from bakeproof.check.rules.calls.incompatibility import MODULE_TABLE, Incompatibility
 from bakeproof.check.rules.calls.modules import PythonModule
 from bakeproof.check.rules.calls.resolver import Resolver
 from bakeproof.check.rules.calls.values import Class, Instance
+
+log = logging.getLogger(__name__)
 
 _RECEIVER = re.compile(r"[\w.]*\Z")
 _SETS_BY_NAME = ("setattr(", "sys.modules", "patch(", "patch.object(", "__dict__[")
 _GETS_BY_NAME = ("import_module(", "sys.modules", "__import__(")
 
-Slot = tuple[str, str]
+PatchPoint = tuple[str, str]
 
 
-def unreplaced(
-    resolver: Resolver, faults: list[Fault], suspects: Iterable[PythonModule]
-) -> list[Fault]:
+def without_monkeypatched(
+    resolver: Resolver, faults: list[Incompatibility], suspects: Iterable[PythonModule]
+) -> list[Incompatibility]:
     """The faults that no assignment in `suspects` can have mended."""
     holders: dict[str, set[str]] = defaultdict(set)
-    for holder, name in (slot for fault in faults for slot in fault.slots):
+    for holder, name in (point for fault in faults for point in fault.patch_points):
         holders[name].add(holder)
     if not holders:
         return faults
     names = "|".join(map(re.escape, sorted(holders)))
     assigned = re.compile(rf"\.({names}) *=[^=]")
     quoted = re.compile(rf"""["']((?:[\w.]+\.)?)({names})["']""")
-    replaced: set[Slot] = set()
+    replaced: set[PatchPoint] = set()
     for module in suspects:
         text = module.raw_text()
         for match in assigned.finditer(text):
@@ -40,7 +43,13 @@ def unreplaced(
             for prefix, name in set(quoted.findall(text)):
                 hit = (one for one in holders[name] if _is_set_by_name(module, one, prefix))
                 replaced.update((holder, name) for holder in hit)
-    return [fault for fault in faults if replaced.isdisjoint(fault.slots)]
+    remaining = []
+    for fault in faults:
+        if patched := replaced.intersection(fault.patch_points):
+            log.debug("excused %s: other code assigns to %s", fault, ".".join(min(patched)))
+        else:
+            remaining.append(fault)
+    return remaining
 
 
 def _assigned_holders(

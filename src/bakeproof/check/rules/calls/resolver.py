@@ -215,7 +215,8 @@ class Resolver:
             if isinstance(module, Missing | Absent):
                 continue
             if isinstance(module, Standard) and origin in _STAR_NAMES:
-                values += [Standard(f"{origin}.{name}")] * (name in _STAR_NAMES[origin])
+                if name in _STAR_NAMES[origin]:
+                    values.append(Standard(f"{origin}.{name}"))
             elif not isinstance(module, PythonModule):
                 values.append(None)
             elif module.declared_all is None or name in module.declared_all:
@@ -255,7 +256,7 @@ class Resolver:
             return False
         ancestor: PythonModule | None = parent
         while ancestor:
-            if ancestor.file and ancestor.plays_import_tricks:
+            if ancestor.file and ancestor.alters_import_system:
                 return False
             ancestor = self.modules.deepest(ancestor.name.rpartition(".")[0])
         # An empty top-level package that isn't named after its distribution is one that several

@@ -72,7 +72,7 @@ class Signature:
             else:
                 filled.add(keyword)
         if given > most and not self.var_positional:
-            takes = f"{most} positional argument{'s' * (most != 1)}"
+            takes = "1 positional argument" if most == 1 else f"{most} positional arguments"
             symptoms = ("were given", "was given", "takes no arguments")
             return Mismatch(f"it takes {takes} and is given {given}", symptoms)
         missing = [name for name in self.required if name not in filled]
@@ -99,14 +99,16 @@ class Signature:
 
     def __str__(self) -> str:
         def shown(names: tuple[str, ...]) -> list[str]:
-            return [name + "=..." * (name in self.optional) for name in names]
+            return [f"{name}=..." if name in self.optional else name for name in names]
 
         parts = shown(self.positional)
         if self.positional_only:
             parts.insert(self.positional_only, "/")
         if self.var_positional or self.keyword_only:
             parts.append("*args" if self.var_positional else "*")
-        parts += shown(self.keyword_only) + ["**kwargs"] * self.var_keyword
+        parts += shown(self.keyword_only)
+        if self.var_keyword:
+            parts.append("**kwargs")
         return f"({', '.join(parts)})"
 
 

@@ -48,14 +48,14 @@ class Source:
         self._spans: dict[int, Span] = {}
 
     def outline(self) -> list[ast.stmt] | None:
-        """The module's statements with hollow definitions, or None if it doesn't parse."""
+        """The module's statements with a stub for each definition, or None if it doesn't parse."""
         return self._outline(0, 0, len(self.text))
 
     def nodes(self) -> Iterator[ast.AST]:
         """Every node of the whole file, which is slow."""
         return (node for top in _parse(self.text, 1) or () for node in ast.walk(top))
 
-    def is_hollow(self, node: Definition) -> bool:
+    def is_stub(self, node: Definition) -> bool:
         return node.lineno in self._spans and node.end_lineno == node.lineno
 
     def text_of(self, node: Definition) -> str:
@@ -64,8 +64,8 @@ class Source:
         return "\n".join(self.text.split("\n")[node.lineno : (node.end_lineno or 0) + 1])
 
     def filled(self, node: _Node) -> _Node | None:
-        """A hollow function in full, or a hollow class with hollow methods."""
-        if not self.is_hollow(node):
+        """For a stub, the function in full, or the class with a stub for each method."""
+        if not self.is_stub(node):
             return node
         start, end = self._spans[node.lineno]
         if isinstance(node, ast.ClassDef):

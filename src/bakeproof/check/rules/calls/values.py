@@ -1,9 +1,10 @@
 """What a name is known to stand for. Wherever a value may be None, None means "not certain"."""
 
 import ast
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from bakeproof.check.rules.calls.bindings import Bindings, collect_bindings
 from bakeproof.check.rules.calls.forwarding import Forwarding, forwarding_in
@@ -121,3 +122,20 @@ class Absent(NamedTuple):
 
 
 Value = PythonModule | Standard | Function | Class | Instance | Super | Method | Missing | Absent
+
+
+class NameLookup(Protocol):
+    """What classes need of the resolver: their bases, decorators and members are names too."""
+
+    def chain(self, scope: Scope, names: Sequence[str]) -> Value | None: ...
+
+    def evaluate(self, scope: Scope, node: ast.expr) -> Value | None: ...
+
+    def standard_name(self, scope: Scope, node: ast.expr) -> str: ...
+
+    def defined(
+        self,
+        scope: Scope,
+        node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef,
+        owner: Class | None = None,
+    ) -> Function | Class | None: ...

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from bakeproof.check.finding import Code
+from bakeproof.check.rules.calls import codes
 from bakeproof.check.rules.calls.modules import PythonModule
 from bakeproof.check.rules.calls.values import Class
 
@@ -10,8 +12,8 @@ MODULE_TABLE = "sys.modules"
 
 
 @dataclass(frozen=True)
-class Fault:
-    check: str
+class Incompatibility:
+    code: Code
     module: PythonModule  # where the faulty line is
     line: int
     target: PythonModule | None  # None for a package that is wholly absent
@@ -20,7 +22,7 @@ class Fault:
     symptoms: tuple[str, ...]
     details: tuple[tuple[str, str], ...] = ()
     # (holder, attribute) pairs: code that assigns one of them may have mended the fault.
-    slots: tuple[tuple[str, str], ...] = ()
+    patch_points: tuple[tuple[str, str], ...] = ()
     function: str = ""  # the one that the line is in
     # A method of a class whose subclass may be the real receiver, and define its own.
     inexact: tuple[Class, str] | None = None
@@ -28,3 +30,11 @@ class Fault:
     lacks: str = ""
     called_from: PythonModule | None = None  # for an override
     doubtful: bool = False  # the faulty line may never run
+
+    @property
+    def check(self) -> str:
+        is_import = self.code in (codes.IMPORTED_NAME_MISSING, codes.IMPORTED_PACKAGE_MISSING)
+        return "import" if is_import else "call"
+
+    def __str__(self) -> str:
+        return f"{self.code.name} at {self.module.file}:{self.line}"

@@ -9,8 +9,8 @@ from functools import cached_property, lru_cache
 
 from bakeproof.check.rules.calls.bindings import Imported
 from bakeproof.check.rules.calls.callees import Callees
+from bakeproof.check.rules.calls.cross_package import CrossPackageNames
 from bakeproof.check.rules.calls.modules import PythonModule
-from bakeproof.check.rules.calls.ties import Ties
 from bakeproof.check.rules.calls.values import Class, Function, Instance, Method, Missing, Value
 
 # Searched in reversed text, where the bracket comes first: that is ten times quicker.
@@ -23,14 +23,14 @@ _ANNOTATION = re.compile(r": ((?:\w+\.)*[A-Z]\w*)[,) \n]")
 _INHERITED = re.compile(r"(self|cls|super\([\w., ]*\))\.(\w+)\(")
 
 
-class Screen:
+class Prefilter:
     def __init__(self, callees: Callees, module: PythonModule) -> None:
         self._callees = callees
         self._resolver = callees.resolver
         self._module = module
         self._origins: dict[str, list[Imported | str]] = {}
         # The names of the classes that derive from another package's.
-        self.heirs: set[str] = set()
+        self.subclasses: set[str] = set()
         self.words: set[str] = set()
 
     def look_for_imports(self) -> None:
@@ -41,35 +41,49 @@ class Screen:
                 name = imported.name
                 self.words.add(name if name and name != "*" else imported.module)
 
-    def look_for_calls(self, ties: Ties) -> None:
+    def look_for_calls(self, cross_package: CrossPackageNames) -> None:
         module = self._module
-        self._origins = origins = ties.origins(module)
-        tied = {name for name in origins if ties.may_lead_abroad(module, name)}
-        if not tied:
+        self._origins = origins = cross_package.origins(module)
+        candidates = {
+            name for name in origins if cross_package.may_reach_other_package(module, name)
+        }
+        if not candidates:
             return
         for chain in self._called.union(_ALIASED.findall(module.text)):
-            is_tied = chain.partition(".")[0] in tied or "*" in tied
-            if is_tied and ties.leads_abroad(module, chain) and self._is_notable(chain):
+            is_candidate = chain.partition(".")[0] in candidates or "*" in candidates
+            if (
+                is_candidate
+                and cross_package.reaches_other_package(module, chain)
+                and self._is_notable(chain)
+            ):
                 self.words.add(chain)
         for stated in set(_ANNOTATION.findall(module.text)):
-            if stated.partition(".")[0] in tied and ties.leads_abroad(module, stated):
+            if stated.partition(".")[0] in candidates and cross_package.reaches_other_package(
+                module, stated
+            ):
                 self.words.update(self._calls_on_parameters(stated))
-        for name in tied:
+        for name in candidates:
             for source in origins[name]:
                 if isinstance(source, Imported):
                     self.words.update(self._missing_attributes(name, source))
                 elif f"class {name}" in module.text:
-                    self.heirs.add(name)
+                    self.subclasses.add(name)
 
     def words_in(self, cls: Class) -> set[str]:
         """The further words that matter inside one class."""
         classes, text = self._resolver.classes, cls.text
         words = {f"self.{name}" for name, made in _FIELD.findall(text) if made in self.words}
-        for receiver, name in set(_INHERITED.findall(text)) if cls.node.name in self.heirs else ():
+        for receiver, name in (
+            set(_INHERITED.findall(text)) if cls.node.name in self.subclasses else ()
+        ):
             if name == "__init__":
                 callee = self._callees.inherited_initializer(cls)
-                if callee and not callee.signature.takes_anything:
-                    words.update([").__init__("] * self._module.is_foreign(callee.module))
+                if (
+                    callee
+                    and not callee.signature.takes_anything
+                    and self._module.is_foreign(callee.module)
+                ):
+                    words.add(").__init__(")
             else:
                 definer = classes.definer(cls, name, skip=receiver.startswith("super"))
                 if isinstance(definer, Class) and self._module.is_foreign(definer.module):
@@ -121,13 +135,13 @@ class Screen:
             if isinstance(value, Method | Instance | Missing):
                 value = value[0]  # its function, its class, or what lacks the name
             if isinstance(value, Class):
-                if self._is_supplied_from_abroad(value):
+                if self._has_foreign_members(value):
                     return True
             elif isinstance(value, Function) and self._module.is_foreign(value.module):
                 return True
         return False
 
-    def _is_supplied_from_abroad(self, cls: Class) -> bool:
+    def _has_foreign_members(self, cls: Class) -> bool:
         """Whether another package supplies its constructor, or a method called in this file."""
         classes, is_foreign = self._resolver.classes, self._module.is_foreign
         foreign = [one for one in classes.known_order(cls) if is_foreign(one.module)]

@@ -11,7 +11,7 @@ _CHAIN = re.compile(r"[A-Za-z_][\w.]*")
 _MAX_DEPTH = 40
 
 
-class Ties:
+class CrossPackageNames:
     """Errs towards yes."""
 
     def __init__(self, modules: Modules) -> None:
@@ -36,10 +36,10 @@ class Ties:
                         origins.setdefault(name, []).append(value)
         return self._origins[module]
 
-    def may_lead_abroad(self, module: PythonModule, name: str) -> bool:
+    def may_reach_other_package(self, module: PythonModule, name: str) -> bool:
         """Whether the name does, or is a module, which has names that might."""
         sources = (one for one in self.origins(module)[name] if isinstance(one, Imported))
-        return any(map(self._is_module, sources)) or self.leads_abroad(module, name)
+        return any(map(self._is_module, sources)) or self.reaches_other_package(module, name)
 
     def _is_module(self, imported: Imported) -> bool:
         if imported.name in (None, "*"):
@@ -48,7 +48,7 @@ class Ties:
         is_package = package is not None and bool(package.folders)
         return is_package and self._modules.get(f"{imported.module}.{imported.name}") is not None
 
-    def leads_abroad(self, module: PythonModule, chain: str, depth: int = 0) -> bool:
+    def reaches_other_package(self, module: PythonModule, chain: str, depth: int = 0) -> bool:
         origins = self.origins(module)
         first, dot, rest = chain.partition(".")
         if depth > _MAX_DEPTH or (first not in origins and "*" not in origins):
@@ -67,7 +67,7 @@ class Ties:
 
     def _through(self, module: PythonModule, origin: Imported | str, rest: str, depth: int) -> bool:
         if isinstance(origin, str):
-            return self.leads_abroad(module, origin, depth)
+            return self.reaches_other_package(module, origin, depth)
         key = (module.package, origin, rest)
         if key not in self._imports:
             self._imports[key] = self._via_import(module, origin, rest, depth)
@@ -84,4 +84,4 @@ class Ties:
         if home is None or module.is_foreign(home):
             return home is not None
         is_own = home.package == module.package
-        return is_own and bool(names) and self.leads_abroad(home, ".".join(names), depth)
+        return is_own and bool(names) and self.reaches_other_package(home, ".".join(names), depth)
