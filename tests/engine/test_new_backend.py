@@ -108,7 +108,7 @@ def test_one_profile_teaches_check_doctor_and_smoke(docker, python_image, tmp_pa
         check = ("check", image, "--format=json")
         assert "libtoy" not in bakeproof(*check).stdout
         findings = json.loads(bakeproof(*check, env=with_toy).stdout)["findings"]
-        assert ("driver", "/usr/lib/libtoy.so.1") in [(f["check"], f["path"]) for f in findings]
+        assert ("driver", "/lib/libtoy.so.1") in [(f["check"], f["path"]) for f in findings]
 
         smoke = ("smoke", image, "-k", "no_driver or choice_of_devices")
         assert bakeproof(*smoke).returncode == 0
