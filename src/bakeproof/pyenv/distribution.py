@@ -242,7 +242,9 @@ def _egg_requirements(text: str) -> list[str]:
     for line in filter(None, map(str.strip, text.splitlines())):
         if line.startswith("["):
             extra, _, marker = line[1:-1].partition(":")
-            conditions = [f"({marker})"] * bool(marker) + [f'extra == "{extra}"'] * bool(extra)
+            conditions = [f"({marker})"] if marker else []
+            if extra:
+                conditions.append(f'extra == "{extra}"')
             suffix = f" ; {' and '.join(conditions)}" if conditions else ""
         else:
             lines.append(line + suffix)

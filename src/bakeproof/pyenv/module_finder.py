@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from bakeproof.core import architectures
 from bakeproof.core.image_text import archive_members, read_bytes
 from bakeproof.core.rootfs import Root
 from bakeproof.pyenv.import_path import ImportPath
@@ -12,8 +13,6 @@ _TAGGED = re.compile(
     r"[^.]+\.(?P<python>cpython-\d+[a-z]*|pypy[\w]+-pp\d+|graalpy[\w-]*?)"
     r"(?:-(?P<machine>\w+)-linux-\w+|-darwin)?\.so"
 )
-# Where a platform triplet and `uname -m` differ.
-_TRIPLET_MACHINES = {"i686": "i386", "ppc64le": "powerpc64le", "armv7l": "arm"}
 
 
 @dataclass(frozen=True)
@@ -27,8 +26,11 @@ class ModuleFinder:
     def __init__(self, root: Root, install: PythonInstall, import_path: ImportPath) -> None:
         self._root = root
         self._import_path = import_path
-        self._machine = _TRIPLET_MACHINES.get(install.machine, install.machine)
-        self.abi_tag = "cpython-{}{}".format(*install.version) + "t" * install.free_threaded
+        known = architectures.by_name(install.machine)
+        self._machine = known.triplet_cpu if known and known.triplet_cpu else install.machine
+        self.abi_tag = "cpython-{}{}".format(*install.version)
+        if install.free_threaded:
+            self.abi_tag += "t"
         self._found: dict[str, Module | None] = {}
         self._listings: dict[str, dict[str, list[str]]] = {}
         self._archives = {

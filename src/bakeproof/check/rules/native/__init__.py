@@ -3,6 +3,9 @@
 Nothing from the image runs. `survey` loads each file in a model of the loader (`search`,
 `process`, `binding`), `relevance` weighs the faults against the contract, and `load_findings`,
 `drivers` and `hazards` word them.
+
+The model can't see a library that compiled code opens with dlopen, which branch of a Python module
+runs, or an ABI break that keeps every name.
 """
 
 from pathlib import Path

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from bakeproof.check.rules.native.binding import Binder, Unbound
 from bakeproof.check.rules.native.entries import Entry
-from bakeproof.check.rules.native.process import Failure, Load, Loaded, Process
+from bakeproof.check.rules.native.process import Load, Loaded, LoadFailure, Process
 
 
 class Refusal(enum.Enum):
@@ -22,25 +22,25 @@ class Refused:
     detail: str  # the reason, its machine, or its interpreter
 
 
-Fault = Failure | Unbound | Refused
+LoadProblem = LoadFailure | Unbound | Refused
 
 
 @dataclass
 class Attempt:
     entry: Entry
     load: Load = field(default_factory=Load)
-    faults: list[Fault] = field(default_factory=list)
+    faults: list[LoadProblem] = field(default_factory=list)
 
     @property
     def missing(self) -> list[str]:
-        return [f.name for f in self.faults if isinstance(f, Failure) and f.file is None]
+        return [f.name for f in self.faults if isinstance(f, LoadFailure) and f.file is None]
 
     def chain_to(self, file: Loaded | None) -> tuple[str, ...]:
         below = [step.path for step in file.chain] if file else []
         return (*self.entry.chain, *(path for path in below if path != self.entry.path))
 
 
-def judge(
+def bind_symbols(
     entry: Entry, process: Process, load: Load, binder: Binder, base: Process | None
 ) -> Attempt:
     """Add the symbols to a load's outcome. What `base` had loaded is judged with `base`."""

@@ -1,5 +1,6 @@
 """Looks each file's symbols and versions up in what the process has loaded."""
 
+import logging
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -11,8 +12,10 @@ from bakeproof.elf.symbols import Exports, Import, Wanted
 from bakeproof.profiles.accelerators import Driver, driver_of
 from bakeproof.profiles.packages import BUILT_FOR
 
+log = logging.getLogger(__name__)
+
 # Bounds memory, at about 200 bytes a symbol. A CUDA serving image defines half as many.
-MAX_KEPT_SYMBOLS = 1_500_000
+MAX_CACHED_SYMBOLS = 1_500_000
 _NONE: frozenset[bytes] = frozenset()
 _PYTHON_SYMBOL = re.compile(rb"_?Py")
 
@@ -35,7 +38,7 @@ class Binder:
     def __init__(self) -> None:
         self.host_symbols: dict[str, dict[tuple[bytes, str | None], Import]] = {}
         self._exports: dict[Elf, Exports] = {}
-        self._kept = 0
+        self._cached_symbols = 0
         self._left_over: dict[tuple[Elf, ...], Wanted] = {}
         self._lacking: dict[tuple[Elf, ...], list[tuple[Elf, tuple[str, ...]]]] = {}
         self._relocations = lru_cache(maxsize=64)(Elf.relocations)
@@ -57,9 +60,9 @@ class Binder:
                 exports = elf.exports()
             except (DamagedElf, OSError):  # Reported when the file itself is examined.
                 exports = Exports(frozenset(), frozenset(), {})
-            self._kept += len(exports.default)
-            while self._exports and self._kept > MAX_KEPT_SYMBOLS:
-                self._kept -= len(self._exports.pop(next(iter(self._exports))).default)
+            self._cached_symbols += len(exports.default)
+            while self._exports and self._cached_symbols > MAX_CACHED_SYMBOLS:
+                self._cached_symbols -= len(self._exports.pop(next(iter(self._exports))).default)
         self._exports[elf] = exports  # The most recently used come last.
         return exports
 
@@ -135,7 +138,10 @@ class Binder:
                 owners = owners or [n for n in catch_alls if _may_define(drivers[n], symbol.name)]
             for name in owners:
                 self.host_symbols.setdefault(name, {})[symbol.name, symbol.version] = symbol
-            others += [] if owners else [symbol]
+            if not owners:
+                others.append(symbol)
+        if count := len(symbols) - len(others):
+            log.debug("left %d symbols of %s to the host's libraries", count, file.path)
         return others
 
 

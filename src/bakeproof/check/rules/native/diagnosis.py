@@ -6,8 +6,9 @@ import posixpath
 from dataclasses import dataclass
 from functools import cached_property
 
+from bakeproof.check.finding import ContractEdit
 from bakeproof.check.rules.native.ld_cache import configured_folders
-from bakeproof.check.rules.native.process import Failure, Loaded
+from bakeproof.check.rules.native.process import Loaded, LoadFailure
 from bakeproof.check.rules.native.search import CACHE_STAGE, Stage
 from bakeproof.check.rules.native.survey import Survey
 from bakeproof.check.rules.native.wording import quoted, some
@@ -21,8 +22,11 @@ _SHELL_FILES = ("/root/.bashrc", "/root/.profile", "/etc/bash.bashrc", "/etc/pro
 @dataclass(frozen=True)
 class Diagnosis:
     fix: str
-    but: str = ""  # completes "but it is ..."
+    found_instead: str = ""  # completes "but it is ..."
     copy: str | None = None  # a file that would do, if the loader looked there
+    relink: ContractEdit | None = None  # a [[relink]] that would mend it
+    relink_is_whole_fix: bool = False  # `fix` spells out `relink`, and says nothing else
+    host_library: str | None = None  # the name to add to [host] libraries
 
 
 class Diagnoser:
@@ -31,12 +35,13 @@ class Diagnoser:
         self._inventory = survey.inventory
         self._root = survey.subject.root
 
-    def diagnose(self, failure: Failure, needer: Loaded) -> Diagnosis:
+    def diagnose(self, failure: LoadFailure, needer: Loaded) -> Diagnosis:
         name = posixpath.basename(failure.name)
         if driver := driver_of(name):
             return Diagnosis(
                 f"add {quoted(name)} to the contract's [host] libraries",
                 f"part of the {driver.vendor} driver, which the host mounts",
+                host_library=name,
             )
         if "/" in failure.name:
             fix = f"put it there, or run patchelf --replace-needed to ask for {name} by name"
@@ -55,7 +60,7 @@ class Diagnoser:
             default=None,
         )
 
-    def _out_of_reach(self, failure: Failure, needer: Loaded, copy: str) -> Diagnosis:
+    def _out_of_reach(self, failure: LoadFailure, needer: Loaded, copy: str) -> Diagnosis:
         name, folder = failure.name, posixpath.dirname(copy)
         place = (
             f"beside it in {folder}" if folder == posixpath.dirname(needer.path) else f"in {folder}"
@@ -69,7 +74,9 @@ class Diagnoser:
         relative = posixpath.relpath(folder, origin)
         is_near = os.path.commonpath([folder, origin]) != "/"
         wanted = "$ORIGIN" if relative == "." else f"$ORIGIN/{relative}" if is_near else folder
-        fix = f"[[relink]] match = {quoted(glob.escape(needer.path))}, add = [{quoted(wanted)}]"
+        match = glob.escape(needer.path)
+        relink = ContractEdit("relink", (("match", match), ("add", (wanted,))))
+        fix = f"[[relink]] match = {quoted(match)}, add = [{quoted(wanted)}]"
 
         run_path = needer.elf.runpath or needer.elf.rpath or ""
         if "$$ORIGIN" in run_path or "\\$ORIGIN" in run_path:
@@ -78,17 +85,18 @@ class Diagnoser:
             place += '; ldconfig skips names that don\'t start with "lib"'
         elif folder in self._cached_folders and not self._survey.loader.is_musl:
             place += ", which ld.so.conf names; ld.so.cache is out of date"
-            fix = "run ldconfig after installing it"
+            return Diagnosis("run ldconfig after installing it", place, copy)
         elif parent := self._parent_that_finds(needer, folder):
             place += f", on the RUNPATH of {parent}; only RPATH is inherited"
         elif script := self._shell_file_naming(folder):
             place += f", which only {script} adds; a scheduler's command doesn't read that"
             fix = f"add {folder} to the image's ENV LD_LIBRARY_PATH, or {fix}"
+            return Diagnosis(fix, place, copy, relink)
         elif folder.endswith("/torch/lib"):
             place += "; nothing imports torch before this file is loaded"
-        return Diagnosis(fix, place, copy)
+        return Diagnosis(fix, place, copy, relink, relink_is_whole_fix=True)
 
-    def _look_alike(self, failure: Failure, name: str) -> str:
+    def _look_alike(self, failure: LoadFailure, name: str) -> str:
         for folder in (folder for stage in failure.stages for folder in stage.folders):
             target = self._root.readlink(f"{folder}/{name}")
             if target is not None and not self._root.exists(f"{folder}/{name}"):

@@ -1,11 +1,13 @@
 """Check `driver`: copies of the host's libraries that hide the real ones. And their stand-ins."""
 
 import contextlib
+import logging
 import posixpath
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from bakeproof.check.finding import Finding, Severity
+from bakeproof.check.rules.native import codes
 from bakeproof.check.rules.native.inventory import Inventory
 from bakeproof.check.rules.native.search import CACHE_STAGE, Stage
 from bakeproof.check.rules.native.survey import Survey
@@ -19,6 +21,8 @@ from bakeproof.profiles.accelerators import (
     driver_of,
     known_drivers,
 )
+
+log = logging.getLogger(__name__)
 
 # A stand-in can't know how large a variable is, so it leaves room.
 _VARIABLE_BYTES = 1024
@@ -45,12 +49,18 @@ def shadowing(survey: Survey) -> list[Finding]:
     for name, stages, chain in searches:
         path, stage = next(_copies_before_the_hosts(survey, name, stages), (None, CACHE_STAGE))
         real = survey.subject.root.resolve(path) if path else None
-        if path is None or real is None or real in findings or _is_the_hosts(survey, name, real):
+        if path is None or real is None or real in findings:
+            continue
+        if _is_the_hosts(survey, name, real):
+            log.debug("excused %s: it is the host's own driver", path)
             continue
         is_required = not chain or any(chain[:n] in required for n in range(1, len(chain) + 1))
+        # The container runtime rewrites the cache, and so decides about NVIDIA's compat driver.
         is_managed = stage is CACHE_STAGE and COMPATIBILITY_FOLDER in real
         is_error = name in declared and is_required and not is_managed
-        route = f"{stage.label} of {stage.source}" if stage.source else stage.label
+        if not is_error:
+            reason = "the container runtime rewrites the cache" if is_managed else "not required"
+            log.debug("the copy of a driver at %s is only a warning: %s", path, reason)
         findings[real] = Finding(
             "driver",
             Severity.ERROR if is_error else Severity.WARNING,
@@ -58,7 +68,9 @@ def shadowing(survey: Survey) -> list[Finding]:
             f"the image's own {name} hides the host's driver",
             _fix(posixpath.dirname(path), stage),
             chain,
-            (("found by", route),),
+            (("found by", stage.title),),
+            code=codes.DRIVER_SHADOWED.name,
+            package=survey.inventory.owners.name_of(real) or "",
         )
     return list(findings.values())
 

@@ -1,6 +1,7 @@
 """The files at which a load begins, and why the contract requires them."""
 
 import enum
+import logging
 import posixpath
 import re
 import string
@@ -9,14 +10,17 @@ from dataclasses import dataclass, replace
 from bakeproof.check.image.scripts import interpreter_of
 from bakeproof.check.rules.native.import_order import ImportOrder
 from bakeproof.check.rules.native.inventory import Inventory
+from bakeproof.check.rules.required_packages import Required
 from bakeproof.core.image_text import read_bytes
 from bakeproof.elf.dynamic import Elf
 from bakeproof.elf.file import MAGIC
 from bakeproof.pyenv.distribution import Distribution
 
+log = logging.getLogger(__name__)
+
 _LIBRARY_NAME = re.compile(r"\.so(\.\d[\w.]*)?$")
 _TAGGED_EXTENSION = re.compile(r"\.(cpython-[\w-]+|abi3t?)\.so$")
-_SETTING = re.compile(r"""(?:^|[\s'"])(LD_LIBRARY_PATH|LD_PRELOAD)=["']?([^\s"';]*)""")
+_LOADER_VARIABLE = re.compile(r"""(?:^|[\s'"])(LD_LIBRARY_PATH|LD_PRELOAD)=["']?([^\s"';]*)""")
 
 
 class Kind(enum.Enum):
@@ -42,7 +46,7 @@ class Entry:
     chain: tuple[str, ...] = ()  # what leads to it, ending in its module's name or its path
     module: str | None = None
     opened_as: str | None = None  # the spelling that gives it its $ORIGIN, if that differs
-    settings: tuple[tuple[str, str], ...] = ()  # the loader's variables that its command line sets
+    loader_env: tuple[tuple[str, str], ...] = ()  # the variables that its command line sets
 
 
 class Entries:
@@ -51,28 +55,20 @@ class Entries:
         self._subject = subject = inventory.subject
         self._order = order
         self._python = python = subject.python
-        owners = (inventory.owners.of(path) for _, path in subject.required_programs)
-        self._named = [*map(str, subject.contract.distributions), *(d.name for d in owners if d)]
+        required = Required(subject, python) if python else None
+        self.required_modules = required.stated_modules if required else []
+        self._named = required.stated_distributions(inventory.owners.of) if required else []
         self._closure = python.required(self._named) if python else None
-
-    @property
-    def required_modules(self) -> list[str]:
-        """The contract's imports, and the modules that its commands run with `python -m`."""
-        modules = list(self._subject.contract.imports)
-        for _, words in self._subject.required_commands:
-            if posixpath.basename(words[0]).startswith("python") and "-m" in words[1:-1]:
-                modules.append(words[words.index("-m") + 1])
-        return modules
 
     def named(self) -> list[Entry]:
         """The files that the contract, ENTRYPOINT and CMD name, and the programs that run them."""
         subject, python, entries = self._subject, self._python, []
         for label, path in subject.required_programs:
-            settings = self._settings(label)
-            entries += [replace(e, settings=settings) for e in self._program(path, (label,))]
+            env = self._loader_env(label)
+            entries += [replace(e, loader_env=env) for e in self._program(path, (label,))]
         if python and (self._named or subject.contract.imports):
             entries += self._program(python.executable, ())
-        for module in self.required_modules if python else ():
+        for module in self.required_modules:
             found = python.find_module(module) if python else None
             if found and found.endswith(".so") and (real := subject.root.resolve(found)):
                 entries.append(Entry(real, Kind.EXTENSION, Need.NAMED, (module,), module, found))
@@ -89,12 +85,12 @@ class Entries:
             entries, key=lambda e: (e.kind is Kind.LIBRARY, self._is_linked_to(e), -e.need)
         )
 
-    def _settings(self, label: str) -> tuple[tuple[str, str], ...]:
+    def _loader_env(self, label: str) -> tuple[tuple[str, str], ...]:
         subject = self._subject
         is_contracts = label in subject.contract.commands
         line = label if is_contracts else " ".join([*subject.entrypoint, *subject.cmd])
         known = {"LD_LIBRARY_PATH": "", "LD_PRELOAD": "", **subject.env}
-        found = _SETTING.findall(line)
+        found = _LOADER_VARIABLE.findall(line)
         return tuple((name, string.Template(text).safe_substitute(known)) for name, text in found)
 
     def _is_linked_to(self, entry: Entry) -> bool:
@@ -129,6 +125,7 @@ class Entries:
         ):
             return None
         if self._python and self._python.modules.is_foreign_extension(name):
+            log.debug("skipped %s: it is named for another Python or machine", path)
             return None
         owner = self._inventory.owners.of(path)
         need, chain = self._need_of(owner)

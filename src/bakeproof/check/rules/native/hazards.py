@@ -4,6 +4,7 @@ import fnmatch
 from collections.abc import Iterator
 
 from bakeproof.check.finding import Finding, Severity
+from bakeproof.check.rules.native import codes
 from bakeproof.check.rules.native.ld_cache import CACHE_PATH
 from bakeproof.check.rules.native.process import preloads
 from bakeproof.check.rules.native.survey import Survey
@@ -27,21 +28,23 @@ def unsafe_run_paths(survey: Survey) -> list[Finding]:
         danger = next(filter(None, map(_danger, text.split(":"))), None) if text else None
         if text and danger and survey.inventory.runs(elf):
             relinked = any(fnmatch.fnmatchcase(path, r.match) for r in subject.contract.relinks)
-            vouched = (path in listed or relinked) and danger == _WORKING_DIRECTORY
-            home = path if vouched else survey.inventory.owners.home_of(path)
-            groups.setdefault((home, danger, vouched), []).append((path, tag, text))
+            is_error = (path in listed or relinked) and danger == _WORKING_DIRECTORY
+            home = path if is_error else survey.inventory.owners.home_of(path)
+            groups.setdefault((home, danger, is_error), []).append((path, tag, text))
     findings = []
-    for (_, danger, vouched), [(path, label, text), *others] in groups.items():
+    for (_, danger, is_error), [(path, label, text), *others] in groups.items():
         also = [("also in", some(other[0] for other in others))] if others else []
         findings.append(
             Finding(
                 "runpath",
-                Severity.ERROR if vouched else Severity.WARNING,
+                Severity.ERROR if is_error else Severity.WARNING,
                 path,
                 f"{label} {danger}",
                 "a library planted there gets loaded: keep only $ORIGIN and absolute folders "
                 "that users can't write to (patchelf --set-rpath)",
                 details=((label, text), *also),
+                code=codes.RUNPATH_UNSAFE.name,
+                package=survey.inventory.owners.name_of(path) or "",
             )
         )
     return findings
@@ -64,6 +67,7 @@ def loader_settings(survey: Survey) -> Iterator[Finding]:
             f"LD_LIBRARY_PATH {_WORKING_DIRECTORY}",
             "drop its empty or relative element; `dir:$LD_LIBRARY_PATH` leaves one if it was unset",
             details=(("value", value),),
+            code=codes.LIBRARY_PATH_UNSAFE.name,
         )
     for name in preloads(survey.loader, survey.subject.env):
         is_hosts = name.rpartition("/")[2] in survey.subject.contract.host_libraries
@@ -74,10 +78,12 @@ def loader_settings(survey: Survey) -> Iterator[Finding]:
                 name,
                 f"{name} can't be preloaded, so every program starts without it",
                 "install it, or take it out of LD_PRELOAD and /etc/ld.so.preload",
+                code=codes.PRELOAD_NOT_FOUND.name,
             )
     if not survey.loader.cache and survey.loader.cache_damage:
         message = f"ld.so.cache is damaged: {survey.loader.cache_damage}"
-        yield Finding("library", warning, CACHE_PATH, message, "run ldconfig")
+        code = codes.LOADER_CACHE_DAMAGED.name
+        yield Finding("library", warning, CACHE_PATH, message, "run ldconfig", code=code)
 
 
 def toolkit_mixes(survey: Survey) -> list[Finding]:
@@ -100,5 +106,7 @@ def toolkit_mixes(survey: Survey) -> list[Finding]:
                     f"install its build for {mix.toolkit} {mix.in_image}; "
                     "two runtimes in one process share no state",
                     attempt.chain_to(file),
+                    code=codes.TOOLKIT_MIXED.name,
+                    package=survey.inventory.owners.name_of(entry.path) or "",
                 )
     return list(findings.values())

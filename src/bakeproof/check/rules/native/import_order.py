@@ -1,4 +1,8 @@
-"""Follows imports as Python would, to tell what a process has loaded when it opens a file."""
+"""Follows imports as Python would, to tell what a process has loaded when it opens a file.
+
+Each conditional import or preload is taken to happen. Calls to a package's own functions are
+followed, but not to methods.
+"""
 
 import fnmatch
 import posixpath

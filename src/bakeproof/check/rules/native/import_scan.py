@@ -1,25 +1,17 @@
-"""What a Python module imports and opens with ctypes, in order.
-
-It goes by lines: a syntax tree of every module that `import torch` runs would take longer than
-all the other native checks together.
-"""
+"""What a Python module imports and opens with ctypes, in order, going by its lines."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
+from bakeproof.pyenv.import_statements import find_imports
+
 _BODY = r"(?:[ \t)#].*\n|\n)*"
 _NOT_RUN = re.compile(
     rf"\n(?:(?:async )?def (\w+)|class |if (?:\w+\.)?TYPE_CHECKING:|if __name__ ==).*\n{_BODY}"
     r"(?<=\n)"
 )
-_STEP = re.compile(
-    r"\n(?P<indent>[ \t]*)(?:"
-    r"from (?P<dots>\.*)(?P<source>[\w.]*) +import +(?P<names>\([^()]*\)|.*)"
-    r"|import +(?P<modules>.*))"
-)
-_COMMENT = re.compile("#.*")
 _BY_NAME = re.compile(r"""(?:import_module|__import__)\(\s*["']([\w.]+)["']""")
 _OPENS = re.compile(r"CDLL\(|PyDLL\(|LoadLibrary\(|load_\w*lib\w*\(|dlopen\(")
 _OPENS_BY_NAME = re.compile(r"""(?:DLL|LoadLibrary|dlopen)\(\s*["']([^"'{}\n]+)["']\s*[,)]""")
@@ -136,16 +128,11 @@ def _top_imports(top: str, package: str) -> list[tuple[int, ImportStep, str]]:
 
 def _imports(text: str, package: str) -> Iterator[tuple[int, ImportStep, str]]:
     """Each import's place, and the name that it binds."""
-    for found in _STEP.finditer(text):
-        at, certain, prefix = found.start(), not found["indent"], ""
-        if found["modules"] is None:
-            source = found["source"]
-            if found["dots"]:
-                base = package.rsplit(".", len(found["dots"]) - 1)[0]
-                source = f"{base}.{source}" if source else base
-            prefix = f"{source}."
-            yield at, ImportStep(source, certain), ""
-        listed = _COMMENT.sub("", found["names"] or found["modules"] or "").partition(";")[0]
-        for words in map(str.split, listed.strip("()\\ ").split(",")):
-            if words and words[0] != "*":
-                yield at, ImportStep(prefix + words[0], certain), words[-1]
+    for statement in find_imports(text, package, raw=True):
+        at, certain, prefix = statement.line_start, statement.top_level, ""
+        if statement.from_module:
+            prefix = f"{statement.from_module}."
+            yield at, ImportStep(statement.from_module, certain), ""
+        for name, alias in statement.names:
+            if name != "*":
+                yield at, ImportStep(prefix + name, certain), alias or name

@@ -1,6 +1,7 @@
 """The image's native files: where they are, what machine they are for, and their headers."""
 
 import contextlib
+import logging
 import os
 import posixpath
 from collections import Counter
@@ -12,8 +13,11 @@ from operator import attrgetter
 
 from bakeproof.check.image.subject import Subject
 from bakeproof.check.rules.native.owners import Owners
+from bakeproof.core import architectures
 from bakeproof.core.image_paths import DEFAULT_PATH
 from bakeproof.elf.dynamic import DamagedElf, Elf, read_elf
+
+log = logging.getLogger(__name__)
 
 # Outside the places where software lives, a folder may be a data volume or a whole workstation.
 MAX_FILES_ELSEWHERE = 5000
@@ -33,8 +37,6 @@ _OTHER_SUFFIXES = """
 """
 _NEVER_NATIVE = frozenset(_OTHER_SUFFIXES.split())
 _DEBUG_FOLDER = "/usr/lib/debug"
-# Programs that a kernel runs besides those for its own machine.
-_ALSO_RUNS = {"x86_64": "i386"}
 
 
 @dataclass(frozen=True)
@@ -113,13 +115,17 @@ class Inventory:
         for folder in sorted(filter(None, resolved - {"/"})):
             if not f"{folder}/".startswith(walked):
                 walked += (f"{folder}/",)
+                log.debug("looking for native files in %s", folder)
                 yield from self._files_under(folder)
         for path in (f"/{name}" for name in self.root.listdir("/")):
             if self.root.readlink(path) is not None or f"{path}/".startswith(walked):
                 continue
             if self.root.is_file(path):
                 yield path
-            yield from islice(self._files_under(path), MAX_FILES_ELSEWHERE)
+            files = self._files_under(path)
+            yield from islice(files, MAX_FILES_ELSEWHERE)
+            if list(islice(files, 1)):
+                log.debug("skipped all but the first %d files of %s", MAX_FILES_ELSEWHERE, path)
 
     @cached_property
     def files(self) -> dict[str, Elf]:
@@ -162,7 +168,8 @@ class Inventory:
         return elf.machine == self.machine or not self.machine
 
     def starts(self, program: Elf) -> bool:
-        return self.runs(program) or program.machine == _ALSO_RUNS.get(self.machine)
+        own = architectures.by_name(self.machine)
+        return self.runs(program) or (own is not None and program.machine == own.also_runs)
 
 
 def _may_be_native(entry: "os.DirEntry[str]") -> bool:

@@ -4,6 +4,7 @@ import fnmatch
 import posixpath
 import struct
 
+from bakeproof.core import architectures
 from bakeproof.core.image_text import read_text
 from bakeproof.core.rootfs import Root
 
@@ -11,8 +12,6 @@ CACHE_PATH = "/etc/ld.so.cache"
 MAX_CACHE_BYTES = 16 << 20
 _OLD_MAGIC, _NEW_MAGIC = b"ld.so-1.7.0", b"glibc-ld.so.cache1.1"
 _MAX_PATH = 4096
-# One cache serves every machine, and marks each entry.
-_FLAGS = {"x86_64": 0x303, "aarch64": 0xA03, "i386": 0x3, "ppc64": 0x503, "s390x": 0x403}
 
 
 class DamagedCache(Exception):
@@ -23,8 +22,11 @@ def parse_cache(data: bytes, machine: str) -> dict[str, str]:
     """The file that the loader takes for each name."""
     chosen: dict[str, tuple[bool, str]] = {}
     budget = 8 * len(data)  # Names may overlap, so a small file could spell out gigabytes.
+    # One cache serves every machine, and marks each entry.
+    architecture = architectures.by_name(machine)
+    own_flags = architecture.ld_cache_flags if architecture else None
     for flags, key, value, hardware in _entries(data):
-        if flags == _FLAGS.get(machine, flags):
+        if own_flags in (None, flags):
             name, path = _string(data, key), _string(data, value)
             budget -= len(name) + len(path)
             if budget < 0:

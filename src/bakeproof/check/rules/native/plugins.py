@@ -1,17 +1,20 @@
 """Excuses for a file that is opened by code which we can't see, and so may have a parent."""
 
+import logging
 from collections.abc import Set
 from dataclasses import replace
 from functools import cached_property
 
-from bakeproof.check.rules.native.attempt import Attempt, Fault
+from bakeproof.check.rules.native.attempt import Attempt, LoadProblem
 from bakeproof.check.rules.native.binding import Binder, Unbound
 from bakeproof.check.rules.native.entries import Entry, Kind, Need
 from bakeproof.check.rules.native.inventory import Inventory
-from bakeproof.check.rules.native.process import Failure
+from bakeproof.check.rules.native.process import LoadFailure
 from bakeproof.check.rules.native.python_process import PythonProcess
 from bakeproof.elf.dynamic import Elf
 from bakeproof.elf.symbols import DT_STRSZ
+
+log = logging.getLogger(__name__)
 
 # Looking for a symbol that is nowhere reads every file, so a few must stand for the rest.
 MAX_SYMBOLS_SOUGHT = 3
@@ -33,8 +36,8 @@ class Plugins:
         entry = attempt.entry
         if not (entry.kind is Kind.LIBRARY or self._is_imported_by_compiled_code(entry)):
             return attempt
-        kept = (self._what_remains(entry, fault) for fault in attempt.faults)
-        return replace(attempt, faults=list(filter(None, kept)))
+        remaining = (self._what_remains(entry, fault) for fault in attempt.faults)
+        return replace(attempt, faults=list(filter(None, remaining)))
 
     def _is_imported_by_compiled_code(self, entry: Entry) -> bool:
         """No source in its package imports it, and the package has other extensions that may."""
@@ -44,11 +47,15 @@ class Plugins:
         siblings = [n for n in self._inventory.root.listdir(folder) if ".cpython-" in n]
         return len(siblings) > 1 and not self._python.source.importers(entry.path)
 
-    def _what_remains(self, entry: Entry, fault: Fault) -> Fault | None:
-        if isinstance(fault, Failure) and not self._must_find_its_own_libraries(entry):
+    def _what_remains(self, entry: Entry, fault: LoadProblem) -> LoadProblem | None:
+        if isinstance(fault, LoadFailure) and not self._must_find_its_own_libraries(entry):
             if fault.needer is None:
-                return fault if entry.need else None
+                if entry.need:
+                    return fault
+                log.debug("excused %s: it can't be opened, but nothing requires it", entry.path)
+                return None
             if fault.file is None and self._may_be_loaded_already(entry, fault.name):
+                log.debug("excused %s: its opener may have loaded %s", entry.path, fault.name)
                 return None
         if isinstance(fault, Unbound) and fault.symbols:
             symbols = tuple(symbol for symbol in fault.symbols if symbol.version)
@@ -56,6 +63,8 @@ class Plugins:
                 sought = fault.symbols[:: len(fault.symbols) // MAX_SYMBOLS_SOUGHT + 1]
                 nowhere = (s for s in sought if not self._is_defined(s.name, fault.file.elf))
                 symbols = tuple(nowhere)
+            if count := len(fault.symbols) - len(symbols):
+                log.debug("excused %d symbols of %s: its opener may have them", count, entry.path)
             return replace(fault, symbols=symbols) if symbols else None
         return fault
 

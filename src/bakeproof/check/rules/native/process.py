@@ -1,6 +1,7 @@
 """A process as the loader builds it: which files it maps, in what order, and what it can't."""
 
 import copy
+import logging
 import posixpath
 import re
 from collections.abc import Mapping
@@ -10,6 +11,8 @@ from bakeproof.check.rules.native.inventory import Unusable
 from bakeproof.check.rules.native.search import CACHE_STAGE, Loader, Stage
 from bakeproof.core.image_text import read_text
 from bakeproof.elf.dynamic import Elf
+
+log = logging.getLogger(__name__)
 
 # From this release on, dlopen refuses a library that asks for an executable stack.
 _STRICT_STACK_RELEASE = (2, 41)
@@ -34,7 +37,7 @@ class Loaded:
 
 
 @dataclass(frozen=True)
-class Failure:
+class LoadFailure:
     """A library that wasn't found or, with `file`, one that was found and refused."""
 
     name: str
@@ -58,15 +61,15 @@ class Load:
     """The outcome of starting a program or of one dlopen. It goes on past failures."""
 
     scope: list[Loaded] = field(default_factory=list)  # breadth first, as symbols are looked up
-    failures: list[Failure] = field(default_factory=list)
+    failures: list[LoadFailure] = field(default_factory=list)
     host_uses: list[HostUse] = field(default_factory=list)
     binds_now: bool = True
 
 
 class Process:
-    def __init__(self, loader: Loader, settings: Mapping[str, str] | None = None) -> None:
+    def __init__(self, loader: Loader, loader_env: Mapping[str, str] | None = None) -> None:
         self.loader = loader
-        self._env = {**loader.inventory.subject.env, **(settings or {})}
+        self._env = {**loader.inventory.subject.env, **(loader_env or {})}
         self.program: Loaded | None = None
         self.global_scope: list[Loaded] = []
         self.global_host_uses: list[HostUse] = []
@@ -171,8 +174,10 @@ class Process:
         if key in self.by_name:
             return self.by_name[key]
         if needer and posixpath.basename(name) in self._subject.contract.host_libraries:
+            log.debug("%s: left to the host, for %s", name, needer.path)
             load.host_uses.append(HostUse(posixpath.basename(name), needer, self.stages(needer)))
             return None
+        asker = needer.path if needer else "dlopen or a preload"
         stages: tuple[Stage, ...] = ()
         paths = [key] if "/" in key and self._subject.root.exists(key) else []
         if "/" not in key:
@@ -182,14 +187,19 @@ class Process:
             real = self._subject.root.resolve(path) or path
             elf = self._inventory.read(real)
             if isinstance(elf, Elf) and elf.machine != self.loader.machine:
-                continue  # The loader passes over another machine's file, and no other bad one.
+                # The loader passes over another machine's file, and no other bad one.
+                log.debug("%s: passed over %s, built for %s", name, path, elf.machine)
+                continue
             if isinstance(elf, Unusable) or self._refusal(elf):
                 reason = elf.reason if isinstance(elf, Unusable) else self._refusal(elf)
-                load.failures.append(Failure(name, needer, stages, real, reason))
+                log.debug("%s: refused %s, for %s: %s", name, path, asker, reason)
+                load.failures.append(LoadFailure(name, needer, stages, real, reason))
                 return None
+            log.debug("%s: found at %s, for %s", name, path, asker)
             self.by_name[key] = self.by_path.get(real) or self._map(path, elf, needer)
             return self.by_name[key]
-        load.failures.append(Failure(name, needer, stages))
+        log.debug("%s: not found, for %s", name, asker)
+        load.failures.append(LoadFailure(name, needer, stages))
         return None
 
     def _refusal(self, elf: Elf) -> str:

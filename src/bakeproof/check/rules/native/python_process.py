@@ -1,11 +1,17 @@
-"""Opens a file in the image's Python, after whatever its package loads first."""
+"""Opens a file in the image's Python, after whatever its package loads first.
 
+An extension is first opened alone. If that fails, it is opened after `import torch`, a ctypes
+preload or `sys.setdlopenflags`, each in a process of its own. A module in the contract's `imports`
+gets no help but that of its parent packages.
+"""
+
+import logging
 import posixpath
 from collections.abc import Iterable, Iterator
 
 from packaging.utils import canonicalize_name
 
-from bakeproof.check.rules.native.attempt import Attempt, judge
+from bakeproof.check.rules.native.attempt import Attempt, bind_symbols
 from bakeproof.check.rules.native.binding import Binder, Unbound
 from bakeproof.check.rules.native.entries import Entry, Kind, Need
 from bakeproof.check.rules.native.import_order import ImportOrder, Opened
@@ -15,6 +21,8 @@ from bakeproof.check.rules.native.search import Loader
 from bakeproof.check.rules.native.toolkits import Toolkits
 from bakeproof.profiles.packages import LIBRARY_FINDERS
 from bakeproof.pyenv.environment import PythonEnv
+
+log = logging.getLogger(__name__)
 
 MAX_IMPORTERS = 4
 
@@ -42,31 +50,34 @@ class PythonProcess:
         """Most files load on their own, so imports are followed only for those that don't."""
         best = self._open(entry, self._base.fork())
         if not best.faults:
-            return self._after_rivals(best) or best
+            return self._after_same_named_libraries(best) or best
         if entry.kind is Kind.LIBRARY and entry.need < Need.DISTRIBUTION:
             return best
-        ways_in = self._ways_in(entry, best.missing)
-        while self._is_curable(best) and (opens := next(ways_in, None)) is not None:
+        import_routes = self._import_routes(entry, best.missing)
+        while (
+            self._may_load_after_others(best) and (opens := next(import_routes, None)) is not None
+        ):
+            log.debug("trying %s again, after what its package loads first", entry.path)
             attempt = self._after(opens, best)
-            if _distance(attempt) < _distance(best):
+            if _unresolved(attempt) < _unresolved(best):
                 best = attempt
         return best
 
     def _open(self, entry: Entry, process: Process, lazy: bool = False) -> Attempt:
         load = process.dlopen(entry.opened_as or entry.path, lazy=lazy)
-        attempt = judge(entry, process, load, self._binder, self._base)
+        attempt = bind_symbols(entry, process, load, self._binder, self._base)
         if lazy:  # The package chose to leave functions unbound until they are called.
             attempt.faults = [
                 f for f in attempt.faults if not (isinstance(f, Unbound) and f.only_when_called)
             ]
         return attempt
 
-    def _is_curable(self, attempt: Attempt) -> bool:
+    def _may_load_after_others(self, attempt: Attempt) -> bool:
         """Whether anything that was loaded earlier could make a difference."""
         lacks_symbols = any(isinstance(fault, Unbound) for fault in attempt.faults)
         return lacks_symbols or any(map(self._inventory.copies, attempt.missing))
 
-    def _ways_in(self, entry: Entry, missing: list[str]) -> Iterator[Iterable[Opened]]:
+    def _import_routes(self, entry: Entry, missing: list[str]) -> Iterator[Iterable[Opened]]:
         if entry.need is not Need.NAMED and (found := self._found_by_helper(entry, missing)):
             yield [Opened(path, (entry.module or "",)) for path in found]
         if entry.module:
@@ -94,7 +105,7 @@ class PythonProcess:
             process.dlopen(opened.target, shared=opened.shared)
             if awaited <= process.by_name.keys() and (awaited or opened.shared):
                 attempt = self._open(entry, process.fork())
-                if not self._is_curable(attempt):
+                if not self._may_load_after_others(attempt):
                     return attempt
                 awaited = set(filter(self._inventory.copies, attempt.missing))
         return self._open(entry, process)
@@ -115,7 +126,7 @@ class PythonProcess:
         if held:
             yield held
 
-    def _after_rivals(self, alone: Attempt) -> Attempt | None:
+    def _after_same_named_libraries(self, alone: Attempt) -> Attempt | None:
         """A fault that shows only because another library of the same name is loaded first."""
         entry = alone.entry
         if entry.module is None or entry.need < Need.DISTRIBUTION:
@@ -141,7 +152,7 @@ class PythonProcess:
         return None if attempt.load.failures else attempt
 
 
-def _distance(attempt: Attempt) -> tuple[int, int]:
+def _unresolved(attempt: Attempt) -> tuple[int, int]:
     """How far it is from loading: libraries come before symbols."""
     unbound = (len(f.symbols) + len(f.versions) for f in attempt.faults if isinstance(f, Unbound))
     return len(attempt.load.failures), sum(unbound)

@@ -1,26 +1,35 @@
-"""Whether a fault touches what the contract requires, is only worth a warning, or is no fault."""
+"""Whether a fault touches what the contract requires, is only worth a warning, or is no fault.
 
+Required are the programs of commands, ENTRYPOINT and CMD with their `#!` interpreters; `files`; the
+extensions that `imports` reach; the extensions and scripts of required distributions; the libraries
+that a named distribution opens by file name; and all that those link to. An indirect requirement
+is judged more mildly: see `_why_optional`.
+"""
+
+import logging
 import posixpath
 import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from bakeproof.check.rules.native.attempt import Attempt, Fault, Refusal, Refused
+from bakeproof.check.rules.native.attempt import Attempt, LoadProblem, Refusal, Refused
 from bakeproof.check.rules.native.entries import Entry, Kind, Need
 from bakeproof.check.rules.native.survey import Survey
 from bakeproof.core.image_paths import DEFAULT_PATH
 from bakeproof.elf.dynamic import Elf
 from bakeproof.profiles.packages import OPTIONAL_BACKENDS
 
+log = logging.getLogger(__name__)
+
 _BUILD_NUMBER = re.compile(r"(?:torch|pt|cu|cuda|rocm|hip)_?\d[\d_]*")
 
 
 @dataclass(frozen=True)
-class Case:
+class RankedProblem:
     """One fault, as met in one attempt."""
 
     attempt: Attempt
-    fault: Fault
+    fault: LoadProblem
     required: bool
 
 
@@ -30,7 +39,7 @@ class Relevance:
         self._subject = survey.subject
         self._owners = survey.inventory.owners
 
-    def cases(self) -> list[Case]:
+    def cases(self) -> list[RankedProblem]:
         """The required ones first, and the most firmly required before the rest."""
         cases = []
         for attempt in self._survey.attempts:
@@ -38,65 +47,85 @@ class Relevance:
                 continue
             entry = attempt.entry
             required = entry.need is Need.NAMED
-            if not required and self._is_spare(attempt):
+            if not required and (reason := self._why_unused(attempt)):
+                log.debug("excused %s: %s", entry.path, reason)
                 continue
-            if not required and not _is_optional_backend(attempt):
-                required = self._belongs_to_required(attempt)
-                if not required and (chain := self._imported_through(entry)):
+            if not required and (reason := self._why_optional(attempt)):
+                chain = None if _is_optional_backend(attempt) else self._imported_through(entry)
+                if chain:
                     attempt, required = replace(attempt, entry=replace(entry, chain=chain)), True
-            cases += [Case(attempt, fault, required) for fault in attempt.faults]
+                else:
+                    log.debug("a fault in %s is only a warning: %s", entry.path, reason)
+            else:
+                required = True
+            cases += [RankedProblem(attempt, fault, required) for fault in attempt.faults]
         return sorted(cases, key=lambda case: (not case.required, -case.attempt.entry.need))
 
-    def _is_spare(self, attempt: Attempt) -> bool:
+    def _why_unused(self, attempt: Attempt) -> str | None:
         """Device code, or one of several builds from which a package picks the one that fits."""
         entry, first = attempt.entry, attempt.faults[0]
         if isinstance(first, Refused) and first.why is Refusal.MACHINE:
             folders = self._subject.env.get("PATH", DEFAULT_PATH).split(":")
             on_path = posixpath.dirname(entry.path) in map(self._subject.root.resolve, folders)
             is_run = entry.kind is Kind.PROGRAM and (on_path or bool(entry.need))
-            return not (is_run or entry.kind is Kind.EXTENSION)
+            if is_run or entry.kind is Kind.EXTENSION:
+                return None
+            return f"it is code for {first.detail}, which nothing here runs or imports"
         if isinstance(first, Refused) and not entry.need and entry.kind is not Kind.EXTENSION:
             elf = self._survey.inventory.read(entry.path)
             if not (self._survey.inventory.runs(elf) if isinstance(elf, Elf) else elf.is_elf):
-                return True  # It is meant for another system: a 32-bit helper, a macOS library.
-        if _without_build_number(entry.path) in self._sound_variants:
-            return True
+                return "it is meant for another system"  # a 32-bit helper, a macOS library
+        if _without_build_number(entry.path) in self._loadable_variants:
+            return "another build of it lies beside it, and loads"
         toolkits = self._survey.toolkits
         for mix in filter(None, map(toolkits.mix, attempt.missing)):
             twin = toolkits.twin(entry.path, mix)
-            if twin and entry.need is not Need.DISTRIBUTION:
-                return True
-            if twin and self._owners.of(twin) is self._owners.of(entry.path):
-                return True
-        return False
+            if twin and (
+                entry.need is not Need.DISTRIBUTION
+                or self._owners.of(twin) is self._owners.of(entry.path)
+            ):
+                return f"{twin} is its build for the image's toolkit"
+        return None
 
-    def _belongs_to_required(self, attempt: Attempt) -> bool:
+    def _why_optional(self, attempt: Attempt) -> str | None:
+        """Why the required distributions can do without a file, if they can."""
         entry, python = attempt.entry, self._survey.python
+        if _is_optional_backend(attempt):
+            return "it is an optional backend of its package"
         if entry.need is Need.NONE or python is None:
-            return False
+            return "nothing requires it"
+        is_stated = entry.need is Need.DISTRIBUTION
         if entry.kind is Kind.PROGRAM:
-            return entry.need is Need.DISTRIBUTION or not python.holds(entry.path)
+            if is_stated or not python.holds(entry.path):
+                return None
+            return "it is a program inside a dependency's package"
         if entry.kind is Kind.LIBRARY:
-            return entry.need is Need.DISTRIBUTION and bool(python.source.openers(entry.path))
-        if entry.need is Need.DISTRIBUTION:  # A guard is just what would hide the fault.
-            return True
+            if is_stated and python.source.openers(entry.path):
+                return None
+            return "no distribution that the contract names opens it by name"
+        if is_stated:  # A guard is just what would hide the fault.
+            return None
         # A dependency may be built to do without it, or have many parts of which few are used.
-        if self._owners.name_of(entry.path) in self._partly_sound:
-            return entry.path in python.order.always_imported_by(_package_of(entry))
-        return not python.source.is_imported_only_under_guards(entry.path)
+        if self._owners.name_of(entry.path) in self._owners_of_loadable:
+            if entry.path in python.order.always_imported_by(_package_of(entry)):
+                return None
+            return "its package has other extensions that load, and doesn't always import this one"
+        if python.source.is_imported_only_under_guards(entry.path):
+            return "its package imports it only under `try` or `if`"
+        return None
 
     @cached_property
-    def _sound_extensions(self) -> list[str]:
+    def _loadable_extensions(self) -> list[str]:
         attempts = self._survey.attempts
         return [a.entry.path for a in attempts if a.entry.kind is Kind.EXTENSION and not a.faults]
 
     @cached_property
-    def _partly_sound(self) -> set[str | None]:
-        return {self._owners.name_of(path) for path in self._sound_extensions}
+    def _owners_of_loadable(self) -> set[str | None]:
+        return {self._owners.name_of(path) for path in self._loadable_extensions}
 
     @cached_property
-    def _sound_variants(self) -> set[str]:
-        return set(map(_without_build_number, self._sound_extensions))
+    def _loadable_variants(self) -> set[str]:
+        return set(map(_without_build_number, self._loadable_extensions))
 
     def _imported_through(self, entry: Entry) -> tuple[str, ...] | None:
         """Following the required imports is slow, so first see whether they could lead here."""
@@ -126,7 +155,8 @@ class Relevance:
             package = seen.setdefault(module.partition(".")[0], set())
             for opened in python.order.surely_opened_by(module, package) if python else ():
                 chain = opened.chain if opened.chain[0] == module else (module, *opened.chain)
-                chain += (opened.target,) * opened.by_ctypes
+                if opened.by_ctypes:
+                    chain += (opened.target,)
                 imported.setdefault(root.resolve(opened.target) or opened.target, chain)
         return imported
 

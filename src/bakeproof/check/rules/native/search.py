@@ -1,5 +1,10 @@
-"""Where the image's loader looks for a library, and in what order."""
+"""Where the image's loader looks for a library, and in what order.
 
+For glibc, after what the process has loaded already: RPATH (inherited), LD_LIBRARY_PATH, RUNPATH
+(not inherited), ld.so.cache, and the default folders. `Process.stages` puts them in order.
+"""
+
+import logging
 import posixpath
 import re
 from collections.abc import Hashable, Iterator, Sequence
@@ -13,15 +18,17 @@ from bakeproof.check.rules.native.ld_cache import (
     DamagedCache,
     parse_cache,
 )
+from bakeproof.core import architectures
 from bakeproof.core.image_text import read_bytes, read_text
 from bakeproof.elf.dynamic import Elf
+
+log = logging.getLogger(__name__)
 
 MAX_FOLDERS = 512
 _TOKEN = re.compile(r"\$(?:\{(ORIGIN|LIB|PLATFORM)\}|(ORIGIN|LIB|PLATFORM)(?![A-Za-z0-9_]))")
 # glibc holds its default folders as one run of strings that each end in a slash.
 _DEFAULTS_IN_LOADER = re.compile(rb"\0((?:/[\w./+-]{0,200}lib[\w./+-]{0,60}/\0){1,8})")
 _RELEASE_IN_LOADER = re.compile(rb"release version (\d{1,3})\.(\d{1,3})")
-_USUAL_LOADERS = {"x86_64": "/lib64/ld-linux-x86-64.so.2", "aarch64": "/lib/ld-linux-aarch64.so.1"}
 # Every x86 server with an accelerator has level 3.
 _CPU_FOLDERS = {"x86_64": ("glibc-hwcaps/x86-64-v3", "glibc-hwcaps/x86-64-v2")}
 _PLATFORMS = {"x86_64": ("x86_64", "haswell"), "i386": ("i686",)}
@@ -35,6 +42,13 @@ class Stage(NamedTuple):
     label: str
     folders: tuple[str, ...] = ()
     source: str | None = None
+
+    @property
+    def title(self) -> str:
+        return f"{self.label} of {self.source}" if self.source else self.label
+
+    def __str__(self) -> str:
+        return f"{self.title} ({':'.join(self.folders)})" if self.folders else self.title
 
 
 CACHE_STAGE = Stage("ld.so.cache")
@@ -61,8 +75,11 @@ class Loader:
         python = inventory.subject.python
         programs = map(inventory.elf, [python.executable if python else "/bin/sh", "/bin/sh"])
         paths = [elf.interpreter for elf in programs if elf and inventory.runs(elf)]
-        paths += [_USUAL_LOADERS.get(inventory.machine), f"/lib/ld-musl-{inventory.machine}.so.1"]
+        if architecture := architectures.by_name(inventory.machine):
+            paths.append(architecture.loader)
+        paths.append(f"/lib/ld-musl-{inventory.machine}.so.1")
         path = next((path for path in paths if path and inventory.root.is_file(path)), None)
+        log.debug("the image is for %s, and its loader is %s", inventory.machine, path)
         return cls(inventory, path, inventory.machine)
 
     @cached_property
@@ -130,6 +147,8 @@ class Loader:
     ) -> Iterator[tuple[str, Stage]]:
         """Each existing file that the loader would try, and the stage that leads to it."""
         for stage in stages:
+            if stage.folders or stage is CACHE_STAGE:
+                log.debug("%s: searching %s", name, stage)
             if stage is CACHE_STAGE:
                 path = self.cache.get(name)
                 skipped = self.default_folders if needer and needer.skips_default_folders else ()

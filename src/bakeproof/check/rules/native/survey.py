@@ -1,9 +1,10 @@
 """Loads every native file of an image, in a model of the process that would load it."""
 
+import logging
 from functools import cached_property
 
 from bakeproof.check.image.subject import Subject
-from bakeproof.check.rules.native.attempt import Attempt, Refusal, Refused, judge
+from bakeproof.check.rules.native.attempt import Attempt, Refusal, Refused, bind_symbols
 from bakeproof.check.rules.native.binding import Binder
 from bakeproof.check.rules.native.entries import Entries, Entry, Kind, Need
 from bakeproof.check.rules.native.inventory import Inventory, Unusable
@@ -13,6 +14,8 @@ from bakeproof.check.rules.native.python_process import PythonProcess
 from bakeproof.check.rules.native.search import Loader
 from bakeproof.check.rules.native.toolkits import Toolkits
 from bakeproof.elf.dynamic import Elf
+
+log = logging.getLogger(__name__)
 
 
 class Survey:
@@ -40,7 +43,9 @@ class Survey:
             if entry.need is not Need.NAMED and (
                 entry.path in tried or (entry.kind is Kind.LIBRARY and entry.path in linked)
             ):
+                log.debug("skipped %s: it was judged already, alone or with a user", entry.path)
                 continue
+            log.debug("loading the %s %s", entry.kind.name.lower(), entry.path)
             attempt = self._attempt(entry)
             tried.add(entry.path)
             first = 1 if entry.kind is Kind.LIBRARY else 0  # Trying a library is no use of it.
@@ -66,7 +71,7 @@ class Survey:
             return self.python.attempt(entry)
         process = self.any_program.fork()
         load = process.dlopen(entry.opened_as or entry.path)
-        return judge(entry, process, load, self.binder, self.any_program)
+        return bind_symbols(entry, process, load, self.binder, self.any_program)
 
     def _start(self, entry: Entry, elf: Elf) -> Attempt:
         if elf.interpreter is None:
@@ -77,5 +82,5 @@ class Survey:
         key = elf.interpreter, elf.machine
         if key not in self._loaders:
             self._loaders[key] = Loader(self.inventory, *key)
-        process = Process(self._loaders[key], dict(entry.settings))
-        return judge(entry, process, process.start(entry.path), self.binder, None)
+        process = Process(self._loaders[key], dict(entry.loader_env))
+        return bind_symbols(entry, process, process.start(entry.path), self.binder, None)

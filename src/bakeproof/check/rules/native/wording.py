@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterable
 
 
-def some(items: Iterable[str], most: int = 3) -> str:
+def some(items: Iterable[str], most: int = 3, separator: str = ", ") -> str:
     """`a, b, c and 2 more`."""
     unique = list(dict.fromkeys(items))
-    shown = ", ".join(unique[:most])
+    shown = separator.join(unique[:most])
     return shown if len(unique) <= most else f"{shown} and {len(unique) - most} more"
 
 
