@@ -42,7 +42,7 @@ class Finding:
     # Labelled lines, such as ("searched", "ld.so.cache, /lib").
     details: tuple[tuple[str, str], ...] = ()
     # Words that a program which dies of this fault prints, such as the missing library, symbol or
-    # name. A failed probe whose error holds one of them is merged into this finding.
+    # name. A breakage whose error holds one of them is merged into this finding.
     symptoms: tuple[str, ...] = ()
     # The name of a Code. Empty only in reports from before findings had one.
     code: str = ""

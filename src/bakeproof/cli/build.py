@@ -21,7 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="`local` contacts no image registry; `auto` (the default) falls back to that",
     )
     parser.add_argument("--format", choices=("text", "json"), default="text")
-    parser.add_argument("--verbose", action="store_true", help="show the output of every step")
+    parser.epilog = "With --verbose, it also shows the output of every step."
     parser.add_argument(
         "--no-disk-check", action="store_true", help="build on a disk that looks full"
     )

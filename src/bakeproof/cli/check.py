@@ -15,13 +15,15 @@ from bakeproof.check.image.system import (
     unpacked_system,
 )
 from bakeproof.check.policy import baseline as baselines
+from bakeproof.check.registry import validate_waivers
 from bakeproof.check.report.model import Report, dump_report
-from bakeproof.check.report.records import keep, write_files
+from bakeproof.check.report.records import write_records
 from bakeproof.check.rules.native import write_driver_standins
 from bakeproof.contract.model import Contract
 from bakeproof.contract.reader import load_contract
 from bakeproof.contract.values import requirement
 from bakeproof.contract.writer import dump_contract
+from bakeproof.core.atomic import write_files
 from bakeproof.core.errors import EXIT_ERRORS_FOUND, EXIT_OK, BakeproofError
 from bakeproof.core.text import printable
 
@@ -60,7 +62,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     # A cancelled CI job must not leave probes, containers or an unpacked image behind.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    options, env = _options(args), _settings(args.env)
+    options, env = _options(args), _variables(args.env)
     if args.image is not None:
         return _check_image(args, options, env)
 
@@ -68,21 +70,21 @@ def run(args: argparse.Namespace) -> int:
         raise BakeproofError("--here needs Linux", fix="name an image instead")
     root, config = running_system() if args.here else unpacked_system(args.root)
     subject = make_subject(root, replace(config, env={**config.env, **env}), args.python)
-    settled, origin = with_contract(subject, options)
+    contracted, origin = with_contract(subject, options)
     if args.print_contract:
-        _print_contract(settled.contract)
+        _print_contract(contracted.contract)
     elif args.write_baseline:
-        write_files({args.write_baseline: baselines.dump_baseline(take_baseline(settled))})
+        write_files({args.write_baseline: baselines.dump_baseline(take_baseline(contracted))})
     elif args.write_standins:
         args.write_standins.mkdir(parents=True, exist_ok=True)
-        for path in write_driver_standins(settled, args.write_standins):
+        for path in write_driver_standins(contracted, args.write_standins):
             print(printable(str(path)), file=sys.stderr)
     else:
         name = "this system" if args.here else str(args.root)
-        report = run_gate(settled, origin, options, name, sees_config=False)
+        report = run_gate(contracted, origin, options, name, sees_config=False)
         if args.keep:
             baseline = stored_baseline(root) if options.baseline is None else options.baseline
-            keep(args.keep, report, settled.contract, baseline or frozenset())
+            write_records(args.keep, report, contracted.contract, baseline or frozenset())
         return _show(report, args)
     return EXIT_OK
 
@@ -120,8 +122,11 @@ def _options(args: argparse.Namespace) -> Options:
             raise BakeproofError(f"--require {error}") from None
     if args.patches and not args.patches.is_dir():
         raise BakeproofError(f"--patches {args.patches} is not a folder")
+    contract = load_contract(args.contract) if args.contract else None
+    if contract is not None:
+        validate_waivers(contract, str(args.contract))
     return Options(
-        contract=load_contract(args.contract) if args.contract else None,
+        contract=contract,
         infer=args.infer,
         require=tuple(args.require),
         python=args.python,
@@ -132,7 +137,7 @@ def _options(args: argparse.Namespace) -> Options:
     )
 
 
-def _settings(entries: list[str]) -> dict[str, str]:
+def _variables(entries: list[str]) -> dict[str, str]:
     for entry in entries:
         if "=" not in entry[1:]:
             raise BakeproofError(f"--env {entry} is not of the form NAME=VALUE")

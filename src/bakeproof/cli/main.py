@@ -6,16 +6,19 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from bakeproof import __version__
 from bakeproof.cli.host_only import host_only
 from bakeproof.core.errors import exit_status_of
+from bakeproof.core.trace import start_trace
 
 # Each name is a module of this package with `configure(parser)` and `run(args) -> int`. Only the
 # chosen one is imported, so an image never needs what the host's commands depend on.
 COMMANDS = {
     "build": "build, check and tag images",
     "check": "tell whether an image will start",
+    "explain": "say what a finding's code means",
     "patch": "apply, prove and maintain the patch series",
     "relink": "repair run paths with patchelf",
     "doctor": "tell why a server won't start in this container",
@@ -30,13 +33,28 @@ COMMANDS = {
 }
 
 
+class _Parser(argparse.ArgumentParser):
+    """argparse makes each subcommand's parser of its parent's class, so all of them take -v."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.add_argument(
+            "-v",
+            "--verbose",
+            action="store_true",
+            default=argparse.SUPPRESS,  # or a subcommand's default would undo an earlier -v
+            help="log what is searched, skipped and excused, and why",
+        )
+
+
 def _parser(chosen: str | None) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="bakeproof",
         description="Builds vLLM serving images, and refuses one that would not start.",
-        epilog="Exit status: 0 sound, 1 errors found, 2 could not do the job.",
+        epilog="Exit status: 0 all is well, 1 errors found, 2 could not do the job.",
     )
     parser.add_argument("--version", action="version", version=f"bakeproof {__version__}")
+    parser.set_defaults(verbose=False)
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary)
@@ -49,7 +67,10 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
 
 
 def _run(arguments: list[str]) -> int:
-    args = _parser(arguments[0] if arguments else None).parse_args(arguments)
+    chosen = next((word for word in arguments if not word.startswith("-")), None)
+    args = _parser(chosen).parse_args(arguments)
+    if args.verbose:
+        start_trace()
     status: int = args.run(args)
     sys.stdout.flush()
     return status

@@ -23,10 +23,14 @@ class Relink:
 
 @dataclass(frozen=True)
 class Waiver:
-    check: str
-    match: str
-    reason: str
+    """It covers a finding that fits each of `check`, `match`, `code` and `package` that is set."""
+
+    check: str = ""
+    match: str = ""
+    reason: str = ""
     review_by: datetime.date | None = None
+    code: str = ""
+    package: str = ""
 
 
 @dataclass(frozen=True)

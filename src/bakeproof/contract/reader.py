@@ -13,7 +13,6 @@ from typing import Any
 import tomli
 
 from bakeproof.contract import values
-from bakeproof.contract.checks import CHECKS
 from bakeproof.contract.model import JIT_COMPILERS, Contract, Relink, Waiver
 from bakeproof.core.errors import BakeproofError
 from bakeproof.core.text import nearest
@@ -21,8 +20,7 @@ from bakeproof.core.text import nearest
 MAX_BYTES = 1_000_000
 MAX_EXTENDS = 16
 SCHEMA = 1
-WAIVABLE_CHECKS = tuple(check for check in CHECKS if check != "waiver")
-# A report gives a table on one line, which TOML doesn't allow.
+# A finding's hint gives a table on one line, which TOML doesn't allow.
 _PASTED_FIX = re.compile(rb"^[ \t]*\[+\w+\]+[ \t]+\w+ =", re.MULTILINE)
 
 
@@ -62,8 +60,10 @@ _RULES = {
         "optional": _Key("optional", values.flag),
     },
     "waive": {
-        "check": _Key("check", partial(values.choice, choices=WAIVABLE_CHECKS), required=True),
-        "match": _Key("match", values.text, required=True),
+        "check": _Key("check", values.keyword),
+        "match": _Key("match", values.text),
+        "code": _Key("code", values.keyword),
+        "package": _Key("package", values.distribution_name),
         "reason": _Key("reason", values.text, required=True),
         "review_by": _Key("review_by", values.date),
     },
@@ -99,7 +99,7 @@ def load_contract(path: Path) -> Contract:
 
 
 def parse_contract(data: bytes, source: str) -> Contract:
-    """A contract that stands alone, such as the one kept in an image."""
+    """A contract that stands alone, such as the one stored in an image."""
     layer = _parse(data, source)
     if "extends" in layer:
         raise BakeproofError(f"{source}: a contract kept in an image can't use `extends`")
@@ -162,6 +162,13 @@ def _parse(data: bytes, source: str) -> dict[str, Any]:
             rule_type(**_fields(rule, keys, source, f"[[{name}]] number {number}"))
             for number, rule in enumerate(rules, 1)
         )
+    for number, waiver in enumerate(fields["waivers"], 1):
+        if not (waiver.code or waiver.package or (waiver.check and waiver.match)):
+            lacking = "match" if waiver.check else "check"
+            raise BakeproofError(
+                f"{source}: [[waive]] number {number} needs `{lacking}`",
+                fix="name its findings by `code` and `package`, or by `check` and `match`",
+            )
     return fields
 
 

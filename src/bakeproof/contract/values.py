@@ -53,6 +53,11 @@ def choice(value: Any, choices: tuple[str, ...]) -> str:
     return word
 
 
+def keyword(value: Any) -> str:
+    """The name of a check or a code. Which ones exist is for the gate's registry to say."""
+    return text(value).lower()
+
+
 def seconds(value: Any) -> float:
     if isinstance(value, bool) or not isinstance(value, (int, float)):
         raise ValueError(f"must be a number of seconds, not {describe(value)}")

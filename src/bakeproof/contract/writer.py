@@ -8,6 +8,8 @@ from dataclasses import asdict
 from bakeproof.contract.model import DEFAULT_PROBE_TIMEOUT, Contract
 
 _WIDTH = 100
+# The tables that a contract may hold many of.
+REPEATED_TABLES = ("relink", "waive")
 
 
 def dump_contract(contract: Contract) -> str:
@@ -39,7 +41,14 @@ def dump_contract(contract: Contract) -> str:
     return "\n".join(section for section in sections if section)
 
 
-def _section(heading: str, **settings: object) -> str:
+def dump_table(name: str, values: Mapping[str, object]) -> str:
+    """One table, to be pasted into a contract. With no name, keys for the top."""
+    if not name:
+        return _section("", **values)
+    return _section(f"[[{name}]]" if name in REPEATED_TABLES else f"[{name}]", **values)
+
+
+def _section(heading: str, /, **settings: object) -> str:
     lines = []
     for key, value in settings.items():
         if not value:

@@ -37,6 +37,11 @@ check = "package"
 match = "lmcache requires *"
 reason = "It uses only the stable part."
 review_by = 2027-06-30
+
+[[waive]]
+code = "requirement-conflict"
+package = "vllm-router"
+reason = "Its limit is too strict."
 """
 
 
@@ -49,6 +54,9 @@ def test_every_key_is_read():
     due = datetime.date(2027, 6, 30)
     assert read.waivers == (
         Waiver("package", "lmcache requires *", "It uses only the stable part.", due),
+        Waiver(
+            code="requirement-conflict", package="vllm-router", reason="Its limit is too strict."
+        ),
     )
 
 
@@ -96,7 +104,10 @@ def test_the_way_it_was_saved_changes_nothing(saved):
         ("[probe]\nenv = { A = true }", "must give A text"),
         ('[[relink]]\nmatch = "a"\nadd = ["$$ORIGIN"]', "working directory"),
         ('[[waive]]\ncheck = "library"\nmatch = "*"', "number 1 needs `reason`"),
-        ('[[waive]]\ncheck = "libary"\nmatch = "a"\nreason = "b"', "did you mean 'library'"),
+        ('[[waive]]\ncheck = "library"\nreason = "b"', "number 1 needs `match`"),
+        ('[[waive]]\nmatch = "*"\nreason = "b"', "number 1 needs `check`"),
+        ('[[waive]]\nreason = "b"', "by `code` and `package`"),
+        ('[[waive]]\npackage = "lm*"\nreason = "b"', "must name a distribution"),
         ('[waive]\ncheck = "library"', "[[waive]]"),
         ("schema = 2", "newer bakeproof"),
         ("\n\n[require", "not valid TOML"),

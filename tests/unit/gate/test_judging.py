@@ -1,19 +1,32 @@
-"""Waivers, inheritance and folding."""
+"""Waivers, inheritance and merging."""
 
 import datetime
+import json
 
 import pytest
 
 from bakeproof.check.finding import Severity
+from bakeproof.check.image.subject import Subject
 from bakeproof.check.policy import baseline, waivers
-from bakeproof.check.policy.merging import Failure, fold
-from bakeproof.contract.model import Waiver
+from bakeproof.check.policy.merging import Breakage
+from bakeproof.check.policy.verdict import Policy
+from bakeproof.contract.model import Contract, Waiver
 from bakeproof.core.errors import BakeproofError
+from bakeproof.core.rootfs import Root
 from support.dists import fake_python, install
 from support.gate import finding, subject
 
 ERROR, WARNING, WAIVED = Severity
 FAILED_IMPORT = finding("import", "import app fails", "app")
+CONFLICT = finding("package", "a requires b<2", "/site/a", code="requirement-conflict", package="a")
+
+
+def policy(*contract_waivers, **options):
+    return Policy(Subject(Root("/"), contract=Contract(waivers=contract_waivers)), **options)
+
+
+def baseline_with(*rows):
+    return baseline.parse_baseline(json.dumps({"schema": 1, "findings": rows}).encode(), "b")
 
 
 @pytest.mark.parametrize(
@@ -27,9 +40,64 @@ FAILED_IMPORT = finding("import", "import app fails", "app")
 )
 def test_a_waiver_matches_its_check_and_a_whole_path_or_message(check, match, severity):
     found = finding("package", "ray[default] requires aiohttp", "/site/ray")
-    (result,) = waivers.waive([found], [Waiver(check, match, "why")])
+    result = policy(Waiver(check, match, "why")).weigh(found)
     assert result.severity is severity
     assert (("waived", "why") in result.details) == (severity is WAIVED)
+
+
+@pytest.mark.parametrize(
+    ("keys", "severity"),
+    [
+        ({"code": "requirement-conflict", "package": "a"}, WAIVED),
+        ({"code": "requirement-conflict"}, WAIVED),
+        ({"check": "package", "package": "a"}, WAIVED),
+        ({"code": "requirement-conflict", "package": "a", "match": "* b<*"}, WAIVED),
+        ({"code": "requirement-conflict", "package": "a", "match": "* c<*"}, ERROR),
+        ({"code": "requirement-conflict", "package": "b"}, ERROR),
+        ({"code": "requirement-missing", "package": "a"}, ERROR),
+        ({"check": "files", "package": "a"}, ERROR),
+    ],
+)
+def test_a_finding_must_fit_every_key_of_a_waiver(keys, severity):
+    result, *notes = policy(Waiver(reason="why", **keys)).judge([CONFLICT])
+    assert result.severity is severity
+    assert [note.code for note in notes] == ([] if severity is WAIVED else ["waiver-unused"])
+
+
+@pytest.mark.parametrize(
+    ("row", "severity"),
+    [
+        ({"check": "package", "path": "/site/a", "message": "a requires b<2"}, WARNING),
+        ({"code": "requirement-conflict", "package": "A"}, WARNING),
+        ({"code": "requirement-conflict", "package": "a", "path": "/other/a"}, ERROR),
+        ({"code": "requirement-conflict", "package": "b"}, ERROR),
+        ({"code": "requirement-missing", "package": "a"}, ERROR),
+    ],
+)
+def test_a_baseline_lists_a_finding_by_its_text_or_by_code_and_package(row, severity):
+    assert policy(baseline=baseline_with(row)).weigh(CONFLICT).severity is severity
+
+
+def test_a_package_s_old_conflict_doesn_t_excuse_its_new_one():
+    new = finding("package", "a requires c<2", "/site/a", code=CONFLICT.code, package="a")
+    judged = policy(baseline=baseline.baseline_of([CONFLICT])).judge([CONFLICT, new])
+    assert [one.severity for one in judged] == [WARNING, ERROR]
+
+
+@pytest.mark.parametrize("row", [{}, {"code": "x"}, {"code": "", "package": ""}, "message", 1])
+def test_a_baseline_row_that_names_no_finding_is_refused(row):
+    with pytest.raises(BakeproofError, match="is not a baseline"):
+        baseline_with(row)
+
+
+@pytest.mark.parametrize(
+    ("is_inferred", "exception", "severity"),
+    [(True, "RuntimeError", WARNING), (True, "ImportError", ERROR), (False, "RuntimeError", ERROR)],
+)
+def test_only_a_guessed_import_may_want_a_device(is_inferred, exception, severity):
+    breakage = Breakage(FAILED_IMPORT, "no GPU was found", exception)
+    (result,) = policy(is_inferred=is_inferred).judge([], [breakage])
+    assert result.severity is severity
 
 
 def test_unused_and_overdue_waivers_are_warnings():
@@ -42,7 +110,7 @@ def test_unused_and_overdue_waivers_are_warnings():
             Waiver("import", "app", "its check did not run"),
         ],
         [finding()],
-        not_run=["import"],
+        [waivers.Unchecked(("import",), ())],
     )
     assert [(note.severity, note.path) for note in notes] == [
         (WARNING, "lib?.so.1*"),
@@ -52,9 +120,11 @@ def test_unused_and_overdue_waivers_are_warnings():
     assert "matches nothing" in notes[1].message
 
 
-def test_a_failure_is_folded_into_its_cause_and_makes_it_an_error():
+def test_a_failure_is_merged_into_its_cause_and_makes_it_an_error():
     cause = finding(severity=WARNING, symptoms=("libx.so.1",))
-    (result,) = fold([cause], [Failure(FAILED_IMPORT, "ImportError: libx.so.1: cannot open")])
+    (result,) = policy().judge(
+        [cause], [Breakage(FAILED_IMPORT, "ImportError: libx.so.1: cannot open")]
+    )
     assert (result.check, result.severity) == ("library", ERROR)
     assert ("so", "import app fails") in result.details
 
@@ -64,7 +134,7 @@ def test_a_failure_is_folded_into_its_cause_and_makes_it_an_error():
 )
 def test_a_failure_stands_alone_if_its_cause_is_another_or_is_waived(severity, evidence):
     cause = finding(severity=severity, symptoms=("libx.so.1",))
-    assert fold([cause], [Failure(FAILED_IMPORT, evidence)]) == [cause, FAILED_IMPORT]
+    assert policy().judge([cause], [Breakage(FAILED_IMPORT, evidence)]) == [cause, FAILED_IMPORT]
 
 
 def test_only_what_the_base_had_and_nothing_required_is_inherited(tmp_path):
@@ -74,8 +144,8 @@ def test_only_what_the_base_had_and_nothing_required_is_inherited(tmp_path):
     new = finding("package", "a requires c")
     saved = baseline.dump_baseline(baseline.baseline_of([old, blocks_import, blocks_file]))
     image = subject(tmp_path, '[require]\nimports = ["app.engine"]\nfiles = ["/lib/needed.so"]')
-    result = baseline.inherit(
-        [old, blocks_import, blocks_file, new], baseline.parse_baseline(saved.encode(), "b"), image
+    result = Policy(image, baseline.parse_baseline(saved.encode(), "b")).judge(
+        [old, blocks_import, blocks_file, new]
     )
     assert [one.severity for one in result] == [WARNING, ERROR, ERROR, ERROR]
 

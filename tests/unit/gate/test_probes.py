@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from bakeproof.check.image.system import own_account
-from bakeproof.check.policy.merging import fold
+from bakeproof.check.policy.verdict import Policy
 from bakeproof.check.probes.local import LocalRunner
 from bakeproof.check.probes.plan import plan_probes
 from bakeproof.check.probes.process import Supervisor
@@ -65,7 +65,7 @@ def probe(venv, contract, **env):
     image = subject("/", contract, env={**venv.env, **env}, user=str(os.geteuid()))
     results = run_probes(image, LocalRunner(image), own_account(image), plan_probes(image, ()))
     assert results
-    return fold([], filter(None, results))
+    return Policy(image).judge([], filter(None, results))
 
 
 def really_imports(venv):

@@ -1,20 +1,33 @@
 import json
+from dataclasses import replace
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
-from bakeproof.check.finding import Finding, Severity
+from bakeproof.check.finding import ContractEdit, Finding, Severity
 from bakeproof.check.report.html import render_html
 from bakeproof.check.report.junit import render_junit
 from bakeproof.check.report.model import Report, dump_report, parse_report
 from bakeproof.check.report.text import render_text
-from support.gate import finding
+from bakeproof.contract.model import Relink
+from support.gate import contract, finding
 
 HOSTILE = "\"'><script>x</script>]]>&\x1b[2J\x00\udcff\u202e\nOK  forged"
 HOSTILE_REPORT = Report(
     HOSTILE,
     "given",
     tuple(
-        Finding("library", level, HOSTILE, HOSTILE, HOSTILE, (HOSTILE,), ((HOSTILE, HOSTILE),))
+        Finding(
+            "library",
+            level,
+            HOSTILE,
+            HOSTILE,
+            HOSTILE,
+            (HOSTILE,),
+            ((HOSTILE, HOSTILE),),
+            code=HOSTILE,
+            package=HOSTILE,
+            edits=(ContractEdit(HOSTILE, ((HOSTILE, (HOSTILE,)),)),),
+        )
         for level in Severity
     ),
     passed=(HOSTILE,),
@@ -82,6 +95,31 @@ def test_the_page_shows_chains_and_sizes_and_loads_nothing():
     page = Page(render_html(REPORT))
     assert all(word in page.text for word in ("libx.so.1", "/app/x.so", "torch", "2.0 GB"))
     assert not page.attributes & {"src", "href"}
+
+
+def test_a_contract_edit_can_be_pasted_from_text_and_from_the_page():
+    rule = Relink('/opt/a "b"/x.so', tuple(f"$ORIGIN/../{n}/{'lib' * 9}" for n in range(4)))
+    edits = (
+        ContractEdit("relink", (("match", rule.match), ("add", rule.add))),
+        ContractEdit("host", (("libraries", ("libcuda.so.1",)),)),
+    )
+    found = replace(ERROR, code="library-not-found", package="app", edits=edits)
+    report = Report("image", "given", (found,))
+    page = Page(render_html(report).partition("</details>")[0].replace("<br>", "\n"))
+    for shown in (render_text(report).partition("\n\n")[0], page.text):
+        assert "library-not-found, in package app" in shown
+        pasted = contract(shown.partition("already has:\n")[2])
+        assert (pasted.relinks, pasted.host_libraries) == ((rule,), ("libcuda.so.1",))
+    row = json.loads(dump_report(report))["findings"][0]
+    assert row["edits"][1] == {"table": "host", "values": {"libraries": ["libcuda.so.1"]}}
+    assert row["hint"] == found.hint
+
+
+def test_a_report_from_before_codes_is_read():
+    document = json.loads(dump_report(REPORT))
+    for row in document["findings"]:
+        del row["code"], row["package"], row["edits"]
+    assert parse_report(json.dumps(document), "report") == REPORT
 
 
 def test_a_hostile_name_stays_text_in_the_page():

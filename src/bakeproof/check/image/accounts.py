@@ -72,7 +72,7 @@ class Access:
         return self._root.exists(path) and self.obstacle(path, wanted) is None
 
     def obstacle(self, path: str, wanted: int) -> str | None:
-        """The outermost file or folder whose mode keeps the user from `path`."""
+        """The outermost file or folder whose mode bars the user from `path`."""
         real = self._root.resolve(path)
         if real is None or self._account.uid == 0:
             return None

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from bakeproof.check.image.subject import Subject
 from bakeproof.core.rootfs import Root
+from bakeproof.elf.header import is_elf
 
 _HEAD_BYTES = 4096
 # The kernel reads no further for a `#!` line, and follows no more interpreters.
@@ -19,7 +20,9 @@ _TRAMPOLINE = re.compile(rb"#!/bin/sh\n'''exec' (?:'(/[^'\n]+)'|\"(/[^\"$\n]+)\"
 
 
 @dataclass(frozen=True)
-class Fault:
+class StartFault:
+    """Why a program can't be started."""
+
     path: str
     problem: str  # completes a sentence whose subject is the file
     hint: str
@@ -54,28 +57,28 @@ def interpreter_of(subject: Subject, path: str) -> str | None:
     return subject.which(words[-1]) if words else None
 
 
-def program_fault(subject: Subject, path: str, by_shell: bool, depth: int = 0) -> Fault | None:
+def program_fault(subject: Subject, path: str, by_shell: bool, depth: int = 0) -> StartFault | None:
     """Why the file at `path` can't be started. A shell can start a script with no `#!` line."""
     if not subject.has_run_bit(path):
-        return Fault(path, "has no run bit", "chmod +x it, or COPY it with --chmod=755")
+        return StartFault(path, "has no run bit", "chmod +x it, or COPY it with --chmod=755")
     head = subject.root.read_bytes(path, _HEAD_BYTES)
-    if head is None or head.startswith(b"\x7fELF"):
+    if head is None or is_elf(head):
         return None
     if not head:
-        return Fault(path, "is empty", "see whether the step that wrote it failed")
+        return StartFault(path, "is empty", "see whether the step that wrote it failed")
     if head.startswith(codecs.BOM_UTF8 + b"#!"):
-        return Fault(path, "has a byte order mark before its #! line", "save it without a BOM")
+        return StartFault(path, "has a byte order mark before its #! line", "save it without a BOM")
     words = _shebang(head) if head.startswith(b"#!") else []
     if not words:
         if by_shell and b"\0" not in head:
             return line_end_fault(subject, path)
-        return Fault(
+        return StartFault(
             path, "is neither a Linux program nor a script with a #! line", "add a #! line"
         )
     if words[-1].endswith("\r"):
         return _crlf(path)
     if depth >= _MAX_DEPTH:
-        return Fault(path, "has #! lines that lead in a circle", "name a real interpreter")
+        return StartFault(path, "has #! lines that lead in a circle", "name a real interpreter")
     for position, word in enumerate(words):
         name = word if position else subject.absolute(word)
         found = subject.which(name) or next(iter(subject.candidates(name)), None)
@@ -84,25 +87,25 @@ def program_fault(subject: Subject, path: str, by_shell: bool, depth: int = 0) -
             hint = "install it, or correct the #! line; a moved venv keeps its old path there"
             if " " in word and position:
                 hint = "use `env -S`: the kernel passes the rest of a #! line as one word"
-            return Fault(path, f"has a dead shebang: {word} {absent}", hint)
+            return StartFault(path, f"has a dead shebang: {word} {absent}", hint)
         if fault := program_fault(subject, found, by_shell=False, depth=depth + 1):
             return fault
     return None if is_python(words[-1]) else _shell_line_ends(subject, path, words[-1])
 
 
-def _shell_line_ends(subject: Subject, path: str, interpreter: str) -> Fault | None:
+def _shell_line_ends(subject: Subject, path: str, interpreter: str) -> StartFault | None:
     return line_end_fault(subject, path) if interpreter.endswith("sh") else None
 
 
-def line_end_fault(subject: Subject, path: str) -> Fault | None:
+def line_end_fault(subject: Subject, path: str) -> StartFault | None:
     """A shell takes the carriage return for part of the last word."""
     lines = read_head(subject.root, path).split(b"\n")[:-1]
     code = [line for line in lines if line and not line.startswith(b"#")]
     return _crlf(path) if code and all(line.endswith(b"\r") for line in code) else None
 
 
-def _crlf(path: str) -> Fault:
-    return Fault(
+def _crlf(path: str) -> StartFault:
+    return StartFault(
         path,
         "has CRLF line ends",
         "save it with LF line ends; `* text=auto eol=lf` in .gitattributes keeps them so",

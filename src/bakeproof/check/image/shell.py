@@ -63,7 +63,7 @@ def _started_by(words: Sequence[str]) -> Sequence[str]:
     rest = list(words[1:])
     if "--" in rest and rest[0].startswith("-") and name != "env":
         return rest[rest.index("--") + 1 :]
-    return _without_settings(rest)
+    return _without_assignments(rest)
 
 
 def _first_command(script: str) -> Sequence[str]:
@@ -83,10 +83,10 @@ def _first_command(script: str) -> Sequence[str]:
         words.append(token)
     if "||" in tokens or "\n" in script.strip() or not words or _SHELL_WORD.fullmatch(words[0]):
         return ()
-    return _without_settings(words)
+    return _without_assignments(words)
 
 
-def _without_settings(words: list[str]) -> Sequence[str]:
+def _without_assignments(words: list[str]) -> Sequence[str]:
     while words and "=" in words[0] and words[0].partition("=")[0].isidentifier():
         if words.pop(0).startswith("PATH="):
             return ()

@@ -44,6 +44,18 @@ class Subject:
             paths = [posixpath.join(folder, program) for folder in folders]
         return [path for path in map(self.absolute, paths) if self.root.is_file(path)]
 
+    def package_of(self, path: str) -> str:
+        """The name of the distribution that installed a file, or nothing."""
+        owner = self.python.owner(path) if self.python and path.startswith("/") else None
+        return owner.name if owner else ""
+
+    def package_of_module(self, module: str) -> str:
+        """That of the module's file or, if it has none, of its top-level package."""
+        if self.python is None:
+            return ""
+        file = self.python.find_module(module) or self.python.find_module(module.partition(".")[0])
+        return self.package_of(file) if file else ""
+
     def has_run_bit(self, path: str) -> bool:
         status = self.root.stat(path)
         return status is not None and bool(status.st_mode & 0o111)

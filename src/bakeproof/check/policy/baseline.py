@@ -1,24 +1,32 @@
 """The findings that a base image had before the overlay."""
 
 import json
+import logging
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
-from bakeproof.check.finding import Finding, Severity
+from bakeproof.check.finding import Finding
 from bakeproof.check.image.subject import Subject
 from bakeproof.contract.model import Contract
 from bakeproof.core.errors import BakeproofError
 
+_log = logging.getLogger(__name__)
+
 SCHEMA = 1
 MAX_BYTES = 32 << 20
-Baseline = frozenset[tuple[str, str, str]]
+_FIELDS = ("check", "path", "message", "code", "package")
+# The values of _FIELDS, empty where a row leaves one out. A plain tuple, for JSON's sake.
+Row = tuple[str, ...]
+Baseline = frozenset[Row]
 
 
 def dump_baseline(baseline: Baseline) -> str:
-    rows = [{"check": c, "path": p, "message": m} for c, p, m in sorted(baseline)]
+    rows = [dict(zip(_FIELDS, row, strict=True)) for row in sorted(baseline)]
     return json.dumps({"schema": SCHEMA, "findings": rows}, indent=2) + "\n"
 
 
@@ -37,16 +45,25 @@ def parse_baseline(data: bytes, source: str) -> Baseline:
         document = json.loads(data)
         if document["schema"] != SCHEMA:
             raise ValueError(f"its schema is {document['schema']!r}, not {SCHEMA}")
-        rows = document["findings"]
-        return frozenset((str(r["check"]), str(r["path"]), str(r["message"])) for r in rows)
-    except (ValueError, LookupError, TypeError, RecursionError) as error:
+        return frozenset(map(_row, document["findings"]))
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise BakeproofError(
             f"{source} is not a baseline: {error}", fix="write it with --write-baseline"
         ) from None
 
 
+def _row(entry: Any) -> Row:
+    has_message = "message" in entry and entry["message"]
+    needed = ("check", "path") if has_message else ("code", "package")
+    if not all(field in entry for field in needed) or not (has_message or entry["code"]):
+        raise ValueError("each finding needs check, path and message, or else code and package")
+    row = {field: str(entry.get(field, "")) for field in _FIELDS}
+    row["package"] = canonicalize_name(row["package"])
+    return tuple(row.values())
+
+
 def baseline_of(findings: Iterable[Finding]) -> Baseline:
-    return frozenset((finding.check, finding.path, finding.message) for finding in findings)
+    return frozenset((f.check, f.path, f.message, f.code, f.package) for f in findings)
 
 
 def contract_for_base(subject: Subject) -> Contract:
@@ -60,22 +77,26 @@ def contract_for_base(subject: Subject) -> Contract:
     return replace(subject.contract, distributions=present)
 
 
-def inherit(findings: Iterable[Finding], baseline: Baseline, subject: Subject) -> list[Finding]:
-    """Turn the errors that the base already had into warnings."""
+def is_inherited(finding: Finding, baseline: Baseline, subject: Subject) -> bool:
+    if not any(_lists(row, finding) for row in baseline):
+        return False
+    # What stops a required import, command or file from loading is never excused.
     contract = subject.contract
     files = {subject.root.resolve(path) or path for path in contract.files}
     starts = {*contract.imports, *contract.commands, *contract.files, *files}
+    if finding.check in ("library", "symbol") and starts & {finding.path, *finding.chain[:1]}:
+        _log.debug("%s isn't inherited: it stops something that is required", finding.path)
+        return False
+    return True
 
-    def is_inherited(finding: Finding) -> bool:
-        if (finding.check, finding.path, finding.message) not in baseline:
-            return False
-        # What keeps a required import, command or file from loading is never excused.
-        stops_loading = finding.check in ("library", "symbol")
-        return not (stops_loading and starts & {finding.path, *finding.chain[:1]})
 
-    return [
-        replace(f, severity=Severity.WARNING, details=(*f.details, ("inherited", "from the base")))
-        if f.severity is Severity.ERROR and is_inherited(f)
-        else f
-        for f in findings
-    ]
+def _lists(row: Row, finding: Finding) -> bool:
+    check, path, message, code, package = row
+    if message:
+        # Code and package alone would also excuse a new conflict of a package that had another.
+        return (check, path, message) == (finding.check, finding.path, finding.message)
+    return (
+        (code, package) == (finding.code, finding.package)
+        and check in ("", finding.check)
+        and path in ("", finding.path)
+    )

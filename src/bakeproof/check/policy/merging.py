@@ -1,27 +1,30 @@
-"""One cause, one finding: a failure that another finding explains is folded into that one."""
+"""One cause, one finding: finds the finding that explains why something required broke."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 from bakeproof.check.finding import Finding, Severity
 from bakeproof.profiles.stacks import stack_of
 
 # The checks whose findings can't be what stopped a program.
 _NEVER_CAUSES = ("runpath", "patch", "waiver")
-_SHOWN_EFFECTS = 5
 
 
 @dataclass(frozen=True)
-class Failure:
-    """Something required that doesn't work, and the error text in which to look for the cause."""
+class Breakage:
+    """Something required that doesn't work."""
 
     finding: Finding
+    # The error that the program printed, or would print. The cause is looked for in it.
     evidence: str
+    # The type of the Python exception that ended it, if one did.
+    exception: str = ""
 
 
-def as_failure(finding: Finding) -> Failure:
-    return Failure(finding, finding.message)
+def as_breakages(findings: Iterable[Finding]) -> list[Breakage]:
+    """For what is certain to fail without being run."""
+    return [Breakage(one, "\n".join(one.symptoms) or one.path) for one in findings]
 
 
 def _shows(evidence: str, symptom: str) -> bool:
@@ -44,35 +47,20 @@ def _symptoms(finding: Finding) -> list[str]:
     return symptoms
 
 
-def _cause(findings: list[Finding], failure: Failure) -> int | None:
-    effect = failure.finding
+def find_cause(findings: Sequence[Finding], breakage: Breakage) -> int | None:
+    """The index of the finding whose symptoms the evidence shows best, if any."""
+    effect = breakage.finding
     ranked = [
         (
             finding.severity is not Severity.ERROR,
             not set(finding.chain) & {effect.path, *effect.chain},
-            finding.path not in failure.evidence,
+            finding.path not in breakage.evidence,
             index,
         )
         for index, finding in enumerate(findings)
         if finding.check not in _NEVER_CAUSES
         # A waiver excuses its own finding, never a required import or command that dies of it.
         if finding.severity is not Severity.WAIVED
-        if any(_shows(failure.evidence, symptom) for symptom in _symptoms(finding))
+        if any(_shows(breakage.evidence, symptom) for symptom in _symptoms(finding))
     ]
     return min(ranked)[-1] if ranked else None
-
-
-def fold(findings: Iterable[Finding], failures: Iterable[Failure]) -> list[Finding]:
-    result = list(findings)
-    for failure in failures:
-        effect = failure.finding
-        index = _cause(result, failure) if effect.severity is Severity.ERROR else None
-        if index is None:
-            result.append(effect)
-            continue
-        cause = result[index]
-        details = [line for line in cause.details if line[0] != "inherited"]
-        if sum(label == "so" for label, _ in details) < _SHOWN_EFFECTS:
-            details.append(("so", effect.message))
-        result[index] = replace(cause, severity=Severity.ERROR, details=tuple(details))
-    return result

@@ -4,11 +4,50 @@ import re
 import signal
 from itertools import pairwise
 
-from bakeproof.check.finding import Finding, Severity
-from bakeproof.check.policy.merging import Failure
+from bakeproof.check.finding import Code, Finding, Severity
+from bakeproof.check.policy.merging import Breakage
 from bakeproof.check.probes.importer import MARK
 from bakeproof.check.probes.probe import Outcome, Probe
 
+IMPORT_FAILED = Code(
+    "import-failed",
+    what="A required module raised an exception when it was imported, or ended the process.",
+    why="The server, or the feature that uses the module, fails the same way.",
+    fix="Read the exception and where it was raised. If the module needs a variable to do without "
+    "a device, set it in [probe] env.",
+)
+COMMAND_FAILED = Code(
+    "command-failed",
+    what="A required command ended with a status other than 0.",
+    why="The contract says that the image must be able to run it.",
+    fix="Run it in the image, with no network and no device. If it needs a variable for that, set "
+    "it in [probe] env.",
+)
+TRIAL_FAILED = Code(
+    "jit-trial-failed",
+    what="The tools that a package compiles with are there, but can't compile and link a few "
+    "lines.",
+    why="The server starts, and fails when it first compiles a kernel.",
+    fix="Install what the compiler's error names, in the final stage.",
+)
+CRASHED = Code(
+    "probe-crashed",
+    what="A signal such as SIGSEGV, SIGILL or SIGKILL ended a required import or command.",
+    why="Native code that doesn't fit the image's libraries or the processor crashes in "
+    "production too.",
+    fix="Rebuild the native code for this image, without -march=native. After SIGKILL, give the "
+    "check more memory.",
+)
+HUNG = Code(
+    "probe-hung",
+    what="A required import or command didn't end within the time limit.",
+    why="It may wait for a network or a device, which probes don't have, or never let the process "
+    "exit.",
+    fix="See where it waits. If it is only slow, raise [probe] timeout.",
+)
+CODES = (IMPORT_FAILED, COMMAND_FAILED, TRIAL_FAILED, CRASHED, HUNG)
+
+_FAILED = {"import": IMPORT_FAILED, "command": COMMAND_FAILED, "jit": TRIAL_FAILED}
 _CHECKS = {"import": "import", "command": "command", "jit": "toolkit"}
 # By Linux's numbers. A shell or a container reports these as 128 + the number.
 _FATAL_SIGNALS = {4: "SIGILL", 5: "SIGTRAP", 6: "SIGABRT", 7: "SIGBUS", 8: "SIGFPE", 11: "SIGSEGV"}
@@ -23,6 +62,7 @@ _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _SHOWN_LINES = 6
 _LINE_WIDTH = 400
 
+# By what the program's error, or the name of its signal, holds.
 _HINTS = (
     ("No module named", "install the package that provides it, or the extra that brings it in"),
     ("is an empty folder", "its install failed or was removed; install it again"),
@@ -35,14 +75,16 @@ _HINTS = (
     ("No username set", "set ENV USER, which Python reads when the UID has no passwd entry"),
     ("SIGILL", "it was built for a newer processor; rebuild it without -march=native"),
     ("SIGKILL", "give the check more memory"),
-    ("at exit", "a destructor, thread or atexit handler is at fault; see the output"),
-    ("crashes", "native code is at fault; see whether it was built for this image's libraries"),
-    ("hangs", "probes have no network and no device; if it is only slow, raise [probe] timeout"),
 )
+_AT_EXIT_HINT = "a destructor, thread or atexit handler is at fault; see the output"
+_CODE_HINTS = {
+    CRASHED: "native code is at fault; see whether it was built for this image's libraries",
+    HUNG: "probes have no network and no device; if it is only slow, raise [probe] timeout",
+}
 _DEFAULT_HINT = "run it in the image; if it needs a setting to do without a device, use [probe] env"
 
 
-def diagnose(probe: Probe, outcome: Outcome, timeout: float) -> Failure | None:
+def diagnose(probe: Probe, outcome: Outcome, timeout: float) -> Breakage | None:
     marks: dict[str, list[str]] = {}
     lines = []
     for line in _TERMINAL_CODE.sub("", outcome.output).splitlines():
@@ -58,36 +100,49 @@ def diagnose(probe: Probe, outcome: Outcome, timeout: float) -> Failure | None:
     when = " at exit" if finished else ""
     where = marks.get("frame", [])[-1:]
     error, shown = "", lines[-_SHOWN_LINES:]
+    code, exception, signal_name = _FAILED[probe.kind], "", _signal_name(outcome.status or 0)
     if "error" in marks:
+        exception = marks.get("exception", [""])[0]
         error, shown = marks["error"][0][:_LINE_WIDTH], []
         what = f"fails: {error}"
     elif outcome.status is None:
+        code = HUNG
         what, where = f"hangs{when}: no end after {timeout:g} s", _innermost(outcome.output)
-    elif name := _signal_name(outcome.status):
-        what, where = f"crashes{when}: {name}", _innermost(outcome.output)
+    elif signal_name:
+        code = CRASHED
+        what, where = f"crashes{when}: {signal_name}", _innermost(outcome.output)
     elif probe.kind == "import" and (finished or not outcome.status):
         what = f"fails at exit with status {outcome.status}" if finished else "ends the process"
     else:
         error = _last_error(lines)
+        exception = found[0] if (found := _EXCEPTION.match(error)) else ""
         what = f"fails with status {outcome.status}" + (f": {error}" if error else "")
 
     causes = marks.get("cause", [])
     details = [("at", place) for place in where] + [("caused by", cause) for cause in causes[-1:]]
     details += [("output", line) for line in shown if line.strip() != error]
     evidence = "\n".join([*marks.get("error", [error]), *causes])
-    hints = (hint for sign, hint in _HINTS if sign in f"{what}\n{evidence}")
     finding = Finding(
         _CHECKS[probe.kind],
         Severity.ERROR,
         probe.path,
         f"{probe.label} {what}",
-        probe.hint or next(hints, _DEFAULT_HINT),
+        probe.hint or _hint(code, f"{signal_name or ''}\n{evidence}", at_exit=finished),
         chain=probe.chain,
         details=tuple(details),
-        # Other probes that die of the same exception are folded into this one.
+        # Other probes that die of the same exception are merged into this one.
         symptoms=(error,) if _EXCEPTION.match(error) and error.count(" ") > 1 else (),
+        code=code.name,
+        package=probe.package,
     )
-    return Failure(finding, evidence)
+    return Breakage(finding, evidence, exception)
+
+
+def _hint(code: Code, signs: str, at_exit: bool) -> str:
+    for sign, hint in _HINTS:
+        if sign in signs:
+            return hint
+    return _AT_EXIT_HINT if at_exit else _CODE_HINTS.get(code, _DEFAULT_HINT)
 
 
 def _signal_name(status: int) -> str | None:

@@ -30,6 +30,7 @@ def describe(error: BaseException) -> None:
         step = step.tb_next
     for frame in frames[-8:]:
         say("frame", frame)
+    say("exception", type(error).__name__)
     say("error", type(error).__name__ + ": " + str(error))
     cause = error.__cause__ or error.__context__
     for _ in range(4):
@@ -42,7 +43,9 @@ def main(name: str, patience: str, in_workdir: str) -> None:
     faulthandler.enable(CHANNEL)
     faulthandler.dump_traceback_later(float(patience), repeat=True, file=CHANNEL)
     # A console script doesn't search the working directory, where a checkout may hide the package.
-    sys.path[:] = [""] * bool(in_workdir) + [folder for folder in sys.path if folder]
+    sys.path[:] = [folder for folder in sys.path if folder]
+    if in_workdir:
+        sys.path.insert(0, "")
     try:
         __import__(name)
         module = sys.modules.get(name)

@@ -1,5 +1,6 @@
 """Turns a contract into probes."""
 
+import logging
 from collections.abc import Container
 from pathlib import Path
 
@@ -10,22 +11,36 @@ from bakeproof.check.rules.launch import entry_module
 from bakeproof.check.rules.required import is_in_workdir
 from bakeproof.contract.model import split_command
 
+_log = logging.getLogger(__name__)
 
-def plan_probes(subject: Subject, hopeless: Container[str]) -> list[Probe]:
-    """`hopeless` holds the commands and JIT compilers that are already known not to start."""
+
+def plan_probes(subject: Subject, cannot_start: Container[str]) -> list[Probe]:
+    """`cannot_start` holds the commands and JIT compilers that are known not to start."""
     contract = subject.contract
     probes = []
+    for name in (*contract.commands, *contract.jit):
+        if name in cannot_start:
+            _log.debug("%s gets no probe: the files show that it can't start", name)
     for command in contract.commands:
-        if command not in hopeless:
+        if command not in cannot_start:
             settings, words = split_command(command)
             path = subject.which(words[0]) or words[0]
-            probes.append(Probe("command", f"`{command}`", path, tuple(words), settings))
+            probes.append(
+                Probe(
+                    "command",
+                    f"`{command}`",
+                    path,
+                    tuple(words),
+                    settings,
+                    package=subject.package_of(path),
+                )
+            )
     if subject.python is not None:
         probes += [_import(subject, subject.python.executable, name) for name in contract.imports]
     if (entry := entry_module(subject)) and entry[1] not in contract.imports:
         probes.append(_import(subject, *entry, chain=("ENTRYPOINT",)))
     for name in contract.jit:
-        if name not in hopeless:
+        if name not in cannot_start:
             toolchain = TOOLCHAINS[name](subject)
             label = f"a trial of {toolchain.title}'s JIT compiler"
             argv = ("/bin/sh", "-c", toolchain.script)
@@ -37,5 +52,13 @@ def _import(subject: Subject, python: str, module: str, chain: tuple[str, ...] =
     source = Path(__file__).with_name("importer.py").read_text(encoding="utf-8")
     local = is_in_workdir(subject, module.partition(".")[0])
     patience = f"{subject.contract.probe_timeout * 0.8:.2f}"
-    argv = (python, "-c", source, module, patience, "yes" * local)
-    return Probe("import", f"import {module}", module, argv, needs_workdir=local, chain=chain)
+    argv = (python, "-c", source, module, patience, "yes" if local else "")
+    return Probe(
+        "import",
+        f"import {module}",
+        module,
+        argv,
+        needs_workdir=local,
+        chain=chain,
+        package=subject.package_of_module(module),
+    )

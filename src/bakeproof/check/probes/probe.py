@@ -20,6 +20,7 @@ class Probe:
     needs_workdir: bool = True
     hint: str = ""
     chain: tuple[str, ...] = ()
+    package: str = ""  # the distribution that holds the module or program
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Runs a contract's probes side by side, as each user that it must work for."""
 
 import contextlib
+import logging
 import os
 import re
 import tempfile
@@ -9,9 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
+from bakeproof.check.finding import Code
 from bakeproof.check.image.accounts import Account, arbitrary_account
 from bakeproof.check.image.subject import Subject
-from bakeproof.check.policy.merging import Failure
+from bakeproof.check.policy.merging import Breakage
 from bakeproof.check.probes.diagnosis import diagnose
 from bakeproof.check.probes.local import scratch_parent
 from bakeproof.check.probes.probe import Probe, Runner
@@ -19,6 +21,17 @@ from bakeproof.check.rules.native import write_driver_standins
 from bakeproof.check.rules.native.survey import Survey
 from bakeproof.check.rules.users import ANY_USER
 from bakeproof.contract.model import expanded
+
+_log = logging.getLogger(__name__)
+
+FAILS_FOR_USER = Code(
+    "probe-failed-for-user",
+    what="A required import or command fails for the image's USER for lack of a right, or fails "
+    "only for an arbitrary UID.",
+    why="Clusters that forbid root, such as OpenShift, run the image that way.",
+    fix="Set ENV HOME to a folder that group 0 can write and leave no cache in it, and set ENV "
+    "USER for code that looks up the user's name.",
+)
 
 # Each import of torch takes most of a gigabyte.
 _MAX_PARALLEL = 8
@@ -42,7 +55,7 @@ def run_probes(
     account: Account,
     probes: Sequence[Probe],
     standins: str | None = None,
-) -> list[Failure | None]:
+) -> list[Breakage | None]:
     """One entry for each probe, None if it passed. `account` is the image's own user."""
     session = _Session(subject, runner, account, standins and runner.place_standins(standins))
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
@@ -62,34 +75,42 @@ class _Session:
         self._runner = runner
         self._account = account
         self._standins = standins
-        wants_stranger = subject.contract.any_user and runner.can_switch_user
-        self._stranger = arbitrary_account(subject.root) if wants_stranger else None
+        wants_any_user = subject.contract.any_user and runner.can_switch_user
+        self._arbitrary = arbitrary_account(subject.root) if wants_any_user else None
 
-    def verify(self, probe: Probe) -> Failure | None:
-        if self._stranger is None:
+    def verify(self, probe: Probe) -> Breakage | None:
+        if self._arbitrary is None:
             return self._as_own_user(probe)
         label = f"{probe.label} as {ANY_USER}"
-        failure = self._attempt(replace(probe, label=label), self._stranger)
-        # Root may do whatever a stranger may, so one passing run proves both.
-        if failure is None and self._account.uid == 0:
+        breakage = self._attempt(replace(probe, label=label), self._arbitrary)
+        # Root may do whatever another user may, so one passing run proves both.
+        if breakage is None and self._account.uid == 0:
             return None
-        if own_failure := self._as_own_user(probe):
-            return own_failure
-        if failure is None:
+        if own_breakage := self._as_own_user(probe):
+            return own_breakage
+        if breakage is None:
             return None
-        hint = failure.finding.hint
-        if _WRITE_DENIED.search(failure.evidence):
+        hint = breakage.finding.hint
+        if _WRITE_DENIED.search(breakage.evidence):
             hint = "set ENV HOME to a folder that group 0 can write, and leave no cache in it"
-        return replace(failure, finding=replace(failure.finding, check="user", hint=hint))
+        return replace(
+            breakage,
+            finding=replace(breakage.finding, check="user", code=FAILS_FOR_USER.name, hint=hint),
+        )
 
-    def _as_own_user(self, probe: Probe) -> Failure | None:
-        failure = self._attempt(probe, self._account)
-        if failure and self._account.uid and _NOT_ROOT.search(failure.evidence):
-            message = f"as UID {self._account.uid}, {failure.finding.message}"
-            return replace(failure, finding=replace(failure.finding, check="user", message=message))
-        return failure
+    def _as_own_user(self, probe: Probe) -> Breakage | None:
+        breakage = self._attempt(probe, self._account)
+        if breakage and self._account.uid and _NOT_ROOT.search(breakage.evidence):
+            message = f"as UID {self._account.uid}, {breakage.finding.message}"
+            return replace(
+                breakage,
+                finding=replace(
+                    breakage.finding, check="user", code=FAILS_FOR_USER.name, message=message
+                ),
+            )
+        return breakage
 
-    def _attempt(self, probe: Probe, account: Account) -> Failure | None:
+    def _attempt(self, probe: Probe, account: Account) -> Breakage | None:
         contract = self._subject.contract
         image = {"HOME": account.home, **self._subject.env}
         added = expanded(contract.probe_env, image)
@@ -99,4 +120,6 @@ class _Session:
             folders = [env.get("LD_LIBRARY_PATH", ""), self._standins]
             env["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
         outcome = self._runner.run(probe, account, env, contract.probe_timeout)
+        status = "out of time" if outcome.status is None else f"status {outcome.status}"
+        _log.debug("ran %s with UID %d: %s", probe.label, account.uid, status)
         return diagnose(probe, outcome, contract.probe_timeout)

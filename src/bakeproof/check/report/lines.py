@@ -2,6 +2,7 @@
 
 from bakeproof.check.finding import Finding
 from bakeproof.check.report.model import Report
+from bakeproof.contract.writer import REPEATED_TABLES, dump_table
 from bakeproof.core.text import printable
 
 CONTRACT_ORIGINS = {
@@ -12,7 +13,7 @@ CONTRACT_ORIGINS = {
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def tally(report: Report) -> str:
@@ -25,7 +26,9 @@ def tally(report: Report) -> str:
 
 def titled(finding: Finding) -> str:
     """The message with the path, for where a finding gets one line: files can share a message."""
-    return finding.message + f" ({finding.path})" * (finding.path not in finding.message)
+    if finding.path in finding.message:
+        return finding.message
+    return f"{finding.message} ({finding.path})"
 
 
 def labelled_lines(finding: Finding) -> list[tuple[str, str]]:
@@ -34,5 +37,21 @@ def labelled_lines(finding: Finding) -> list[tuple[str, str]]:
     lines = [("needed by", chain)] if chain else []
     if finding.path not in f"{finding.message} {chain}":
         lines.append(("in", finding.path))
-    lines += [*finding.details, *([("fix", finding.hint)] if finding.hint else [])]
+    lines += finding.details
+    if finding.code:
+        package = f", in package {finding.package}" if finding.package else ""
+        lines.append(("code", finding.code + package))
+    lines += [("fix", line) for line in _fix_lines(finding)]
     return [(printable(label), printable(text)) for label, text in lines]
+
+
+def _fix_lines(finding: Finding) -> list[str]:
+    """Edits stand in for the hint, which says the same in one line that isn't TOML."""
+    if not finding.edits:
+        return [finding.hint] if finding.hint else []
+    lines = ["add to the contract:"]
+    if any(edit.table not in REPEATED_TABLES for edit in finding.edits):
+        lines = ["add to the contract, joining any table and list that it already has:"]
+    for edit in finding.edits:
+        lines += dump_table(edit.table, dict(edit.values)).splitlines()
+    return lines

@@ -1,14 +1,31 @@
 """The result of a check, and its JSON form."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from bakeproof import __version__
-from bakeproof.check.finding import Finding, Severity
+from bakeproof.check.finding import ContractEdit, Finding, Severity
 from bakeproof.core.errors import BakeproofError
 
 SCHEMA = 1
+# These checks lead a report, from the loader upward. Any other follows them, by name.
+_LEADING_CHECKS = (
+    "library",
+    "symbol",
+    "runpath",
+    "driver",
+    "toolkit",
+    "package",
+    "files",
+    "call",
+    "import",
+    "command",
+    "entrypoint",
+    "user",
+    "patch",
+)
 
 
 @dataclass(frozen=True)
@@ -38,6 +55,17 @@ class Report:
         return self.with_severity(Severity.WAIVED)
 
 
+def in_report_order(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    levels = list(Severity)
+    ranks = {check: rank for rank, check in enumerate(_LEADING_CHECKS)}
+
+    def place(one: Finding) -> tuple[int, int, str, str, str]:
+        rank = ranks.get(one.check, len(ranks))
+        return levels.index(one.severity), rank, one.check, one.path, one.message
+
+    return tuple(sorted(dict.fromkeys(findings), key=place))
+
+
 def dump_report(report: Report) -> str:
     document = {
         "schema": SCHEMA,
@@ -54,6 +82,9 @@ def dump_report(report: Report) -> str:
                 "hint": finding.hint,
                 "chain": finding.chain,
                 "details": [{"label": label, "text": text} for label, text in finding.details],
+                "code": finding.code,
+                "package": finding.package,
+                "edits": [{"table": e.table, "values": dict(e.values)} for e in finding.edits],
             }
             for finding in report.findings
         ],
@@ -77,7 +108,14 @@ def parse_report(data: str | bytes, source: str) -> Report:
             not_checked=tuple(map(str, document["not_checked"])),
             sizes=tuple((str(row["package"]), int(row["bytes"])) for row in document["sizes"]),
         )
-    except (ValueError, LookupError, TypeError, RecursionError, OverflowError) as error:
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        RecursionError,
+        OverflowError,
+    ) as error:
         raise BakeproofError(f"{source} is not a bakeproof report: {error}") from None
 
 
@@ -90,4 +128,19 @@ def _finding(row: Any) -> Finding:
         hint=str(row["hint"]),
         chain=tuple(map(str, row["chain"])),
         details=tuple((str(line["label"]), str(line["text"])) for line in row["details"]),
+        # Reports of the first release lack these.
+        code=str(row.get("code", "")),
+        package=str(row.get("package", "")),
+        edits=tuple(map(_edit, row.get("edits", ()))),
     )
+
+
+def _edit(row: Any) -> ContractEdit:
+    values = tuple((key, _edit_value(value)) for key, value in row["values"].items())
+    return ContractEdit(str(row["table"]), values)
+
+
+def _edit_value(value: Any) -> str | bool | tuple[str, ...]:
+    if isinstance(value, list):
+        return tuple(map(str, value))
+    return value if isinstance(value, bool) else str(value)

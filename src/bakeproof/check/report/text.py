@@ -23,6 +23,8 @@ def render_text(report: Report, everything: bool = False) -> str:
         blocks.append(_summary(report.warnings))
     blocks.append("\n".join(f"not checked  {printable(gap)}" for gap in report.not_checked))
     blocks += map(describe, report.errors)
+    if any(finding.code for finding in report.errors):
+        blocks.append("(`bakeproof explain CODE` says more about a finding)")
     verdict = "FAILED" if report.errors else "OK"
     origin = CONTRACT_ORIGINS.get(report.contract, "a contract")
     probes = f"; {counted(len(report.passed), 'probe')} passed" if report.passed else ""
@@ -42,10 +44,15 @@ def _headline(finding: Finding, title: str) -> str:
     return f"{finding.severity.value}  {printable(finding.check)}  {printable(title)}"
 
 
+def _one_line(finding: Finding) -> str:
+    code = f"  [{finding.code}]" if finding.code else ""
+    return _headline(finding, titled(finding) + code)
+
+
 def _summary(warnings: tuple[Finding, ...]) -> str:
     # A lapsed waiver or a patch left out asks for action, so those come first.
     ordered = sorted(warnings, key=lambda finding: finding.check not in ("waiver", "patch"))
-    lines = [_headline(finding, titled(finding)) for finding in ordered[:_LISTED_WARNINGS]]
+    lines = [_one_line(finding) for finding in ordered[:_LISTED_WARNINGS]]
     rest = Counter(finding.check for finding in ordered[_LISTED_WARNINGS:])
     if rest:
         counts = ", ".join(f"{number} {printable(check)}" for check, number in rest.items())

@@ -1,18 +1,46 @@
 """Whether the ENTRYPOINT, the CMD and the required programs can be started at all."""
 
+import logging
 import posixpath
 import re
 import shlex
 from collections.abc import Iterator, Sequence
 
-from bakeproof.check.finding import Finding, Severity
+from bakeproof.check.finding import Code, Finding, Severity
 from bakeproof.check.image import scripts
-from bakeproof.check.image.scripts import Fault
+from bakeproof.check.image.scripts import StartFault
 from bakeproof.check.image.shell import SHELLS, unwrap
 from bakeproof.check.image.subject import Subject
 from bakeproof.check.rules.required import module_is_absent
 from bakeproof.contract.model import split_command
 from bakeproof.pyenv.environment import PythonEnv
+
+_log = logging.getLogger(__name__)
+
+ENTRYPOINT_BROKEN = Code(
+    "entrypoint-cannot-start",
+    what="The program that ENTRYPOINT or CMD starts is missing or can't be run: it is off PATH, "
+    "has no run bit, has a dead #! line or CRLF line ends, or its script or module is absent.",
+    why="The container exits at once, before any server starts.",
+    fix="Install the program, or correct ENTRYPOINT, CMD, PATH or the script. The finding names "
+    "the file at fault.",
+)
+COMMAND_BROKEN = Code(
+    "command-cannot-start",
+    what="The program of one of the contract's commands is missing or can't be run.",
+    why="The image is meant to provide it. Often an install step failed while the build went on.",
+    fix="Install the program and put its folder on PATH with ENV, or correct `commands` in the "
+    "contract.",
+)
+SCRIPT_BROKEN = Code(
+    "console-script-broken",
+    what="A program that a required distribution installed can't be run, most often because its #! "
+    "line names a Python that isn't there.",
+    why="It fails with 'not found' or 'bad interpreter', although the package itself imports.",
+    fix="Copy a virtual environment to the path at which it was made, or install the distribution "
+    "again with the image's Python.",
+)
+CODES = (ENTRYPOINT_BROKEN, COMMAND_BROKEN, SCRIPT_BROKEN)
 
 _CONSOLE_IMPORT = re.compile(rb"^from ([\w.]+) import \w+\s*$.*sys\.exit\(", re.M | re.S)
 
@@ -23,12 +51,12 @@ def check_entrypoint(subject: Subject) -> list[Finding]:
         return []
     label = "ENTRYPOINT" if subject.entrypoint else "CMD"
     if fault := line_fault(subject, words):
-        return [_finding("entrypoint", label, fault)]
+        return [_finding(subject, "entrypoint", ENTRYPOINT_BROKEN, label, fault)]
     handover = subject.handover
     if handover and (fault := line_fault(subject, handover.words, by_shell=True)):
         severity = Severity.ERROR if handover.is_certain else Severity.WARNING
         label = "CMD" if handover.words == subject.cmd else f"the last line of {label}"
-        return [_finding("entrypoint", label, fault, severity)]
+        return [_finding(subject, "entrypoint", ENTRYPOINT_BROKEN, label, fault, severity)]
     return []
 
 
@@ -38,9 +66,10 @@ def check_commands(subject: Subject) -> dict[str, Finding]:
     for command in subject.contract.commands:
         settings, words = split_command(command)
         if "PATH" in settings or "PATH" in subject.contract.probe_env:
+            _log.debug("`%s` is left to its probe, which has a PATH of its own", command)
             continue
         if fault := line_fault(subject, words):
-            findings[command] = _finding("command", f"`{command}`", fault)
+            findings[command] = _finding(subject, "command", COMMAND_BROKEN, f"`{command}`", fault)
     return findings
 
 
@@ -49,7 +78,7 @@ def check_scripts(subject: Subject) -> list[Finding]:
     if subject.python is None:
         return []
     named = {requirement.name for requirement in subject.contract.distributions}
-    by_problem: dict[tuple[str, Severity], list[tuple[str, Fault]]] = {}
+    by_problem: dict[tuple[str, Severity], list[tuple[str, StartFault]]] = {}
     for distribution in subject.python.required(
         subject.contract.distributions
     ).distributions.values():
@@ -72,20 +101,39 @@ def check_scripts(subject: Subject) -> list[Finding]:
             chain=(name,),
             details=(("and", f"{len(others)} more scripts"),) if others else (),
             symptoms=tuple(f"{one.path} {one.problem}" for _, one in [(name, fault), *others]),
+            code=SCRIPT_BROKEN.name,
+            package=name,
         )
         for (_, severity), ((name, fault), *others) in by_problem.items()
     ]
 
 
-def _finding(check: str, label: str, fault: Fault, severity: Severity = Severity.ERROR) -> Finding:
+def _finding(
+    subject: Subject,
+    check: str,
+    code: Code,
+    label: str,
+    fault: StartFault,
+    severity: Severity = Severity.ERROR,
+) -> Finding:
     cause = f"{fault.path} {fault.problem}"
     message = f"{label} can't start: {cause}"
-    return Finding(check, severity, fault.path, message, fault.hint, symptoms=(cause,))
+    return Finding(
+        check,
+        severity,
+        fault.path,
+        message,
+        fault.hint,
+        symptoms=(cause,),
+        code=code.name,
+        package=subject.package_of(fault.path),
+    )
 
 
-def line_fault(subject: Subject, words: Sequence[str], by_shell: bool = False) -> Fault | None:
+def line_fault(subject: Subject, words: Sequence[str], by_shell: bool = False) -> StartFault | None:
     for depth, line in enumerate(unwrap(words)):
         program = subject.which(line[0]) or next(iter(subject.candidates(line[0])), None)
+        _log.debug("looked for the program %s: %s", line[0], program or "not found")
         if program is None:
             return _missing(subject, line[0])
         fault = scripts.program_fault(subject, program, by_shell=by_shell or depth > 0)
@@ -94,25 +142,27 @@ def line_fault(subject: Subject, words: Sequence[str], by_shell: bool = False) -
     return None
 
 
-def _missing(subject: Subject, word: str) -> Fault:
+def _missing(subject: Subject, word: str) -> StartFault:
     path = subject.absolute(word)
     if "/" in word and subject.root.is_dir(path):
-        return Fault(word, "is a folder", "name the program inside it")
+        return StartFault(word, "is a folder", "name the program inside it")
     folders = [""] if "/" in word else subject.env.get("PATH", "").split(":")
     for link in (subject.absolute(posixpath.join(folder, word)) for folder in folders):
         if target := subject.root.readlink(link):
-            return Fault(link, f"is a link to {target}, which is missing", "install what it names")
+            return StartFault(
+                link, f"is a link to {target}, which is missing", "install what it names"
+            )
     problem = "is missing" if "/" in word else "is not on PATH"
     if word.startswith("["):
-        return Fault(word, problem, "the exec form is JSON: use double quotes")
+        return StartFault(word, problem, "the exec form is JSON: use double quotes")
     if " " in word.strip():
-        return Fault(word, problem, "in the exec form, give each word as an item of its own")
+        return StartFault(word, problem, "in the exec form, give each word as an item of its own")
     if "$" in word:
-        return Fault(word, problem, "only a shell expands variables: start it with `sh -c`")
+        return StartFault(word, problem, "only a shell expands variables: start it with `sh -c`")
     for folder in _other_folders(subject) if "/" not in word else ():
         if subject.root.is_file(posixpath.join(folder, word)):
-            return Fault(word, problem, f"it is in {folder}: add that to PATH with ENV")
-    return Fault(word, problem, "install it, and see whether the step that should have failed")
+            return StartFault(word, problem, f"it is in {folder}: add that to PATH with ENV")
+    return StartFault(word, problem, "install it, and see whether the step that should have failed")
 
 
 def _other_folders(subject: Subject) -> Iterator[str]:
@@ -123,7 +173,7 @@ def _other_folders(subject: Subject) -> Iterator[str]:
         yield from (posixpath.join(parent, name, "bin") for name in subject.root.listdir(parent))
 
 
-def _argument_fault(subject: Subject, program: str, arguments: Sequence[str]) -> Fault | None:
+def _argument_fault(subject: Subject, program: str, arguments: Sequence[str]) -> StartFault | None:
     """An interpreter's script or module must be there too."""
     is_shell = posixpath.basename(program) in SHELLS
     if not is_shell and not scripts.is_python(program):
@@ -133,12 +183,12 @@ def _argument_fault(subject: Subject, program: str, arguments: Sequence[str]) ->
         python = PythonEnv.discover(subject.root, subject.env, program)
         if python and module_is_absent(subject, python, arguments[1]):
             hint = f"install it for {shlex.quote(program)}, or correct its name"
-            return Fault(program, f"has no module named '{arguments[1]}'", hint)
+            return StartFault(program, f"has no module named '{arguments[1]}'", hint)
     if not arguments or arguments[0].startswith(("-", "+")) or set(arguments[0]) & set("$*?~`"):
         return None
     path = subject.absolute(arguments[0])
     if not subject.root.exists(path) and not (is_shell and subject.candidates(arguments[0])):
-        return Fault(path, "is missing", "COPY it into the image, or correct WORKDIR")
+        return StartFault(path, "is missing", "COPY it into the image, or correct WORKDIR")
     return scripts.line_end_fault(subject, path) if is_shell else None
 
 

@@ -1,12 +1,30 @@
 """Whether the files and modules that the contract names are there."""
 
+import logging
 import posixpath
 import sys
 
-from bakeproof.check.finding import Finding, Severity
+from bakeproof.check.finding import Code, Finding, Severity
 from bakeproof.check.image.subject import Subject
 from bakeproof.core.text import nearest
 from bakeproof.pyenv.environment import PythonEnv
+
+_log = logging.getLogger(__name__)
+
+FILE_MISSING = Code(
+    "required-file-missing",
+    what="A path in the contract's `files` isn't in the image, or is a link that leads nowhere.",
+    why="The step that should have written it may have failed while the build went on.",
+    fix="Mend that step, or correct `files` in the contract.",
+)
+MODULE_MISSING = Code(
+    "required-module-missing",
+    what="A module in the contract's `imports` isn't installed, or the image has no Python 3 on "
+    "PATH.",
+    why="Importing it is certain to fail.",
+    fix="Install the package that provides it, with the Python that is first on the image's PATH.",
+)
+CODES = (FILE_MISSING, MODULE_MISSING)
 
 _MAX_SOURCE_BYTES = 1 << 20
 
@@ -29,6 +47,8 @@ def _missing_file(subject: Subject, path: str) -> Finding:
         f"required file {path} is missing",
         "see whether the step that writes it failed, or correct `files` in the contract",
         details=details,
+        code=FILE_MISSING.name,
+        package=subject.package_of(path),
     )
 
 
@@ -41,9 +61,21 @@ def check_modules(subject: Subject) -> list[Finding]:
         elif module_is_absent(subject, subject.python, module):
             cause, hint = f"No module named '{module}'", "install the package that provides it"
         else:
+            _log.debug("import %s is not certain to fail, and only a probe can tell more", module)
             continue
         message = f"import {module} fails: {cause}"
-        findings.append(Finding("import", Severity.ERROR, module, message, hint, symptoms=(cause,)))
+        findings.append(
+            Finding(
+                "import",
+                Severity.ERROR,
+                module,
+                message,
+                hint,
+                symptoms=(cause,),
+                code=MODULE_MISSING.name,
+                package=subject.package_of_module(module),
+            )
+        )
     return findings
 
 

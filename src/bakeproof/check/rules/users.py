@@ -1,10 +1,11 @@
 """The `user` check: USER exists, and users other than root can read what is required."""
 
+import logging
 import posixpath
 import shlex
 from collections.abc import Iterator
 
-from bakeproof.check.finding import Finding, Severity
+from bakeproof.check.finding import Code, Finding, Severity
 from bakeproof.check.image.accounts import (
     READ,
     RUN,
@@ -15,7 +16,24 @@ from bakeproof.check.image.accounts import (
 )
 from bakeproof.check.image.scripts import interpreter_of, read_head
 from bakeproof.check.image.subject import Subject
-from bakeproof.check.rules.packages.wanted import Wanted
+from bakeproof.check.rules.required_packages import Required
+
+_log = logging.getLogger(__name__)
+
+USER_UNKNOWN = Code(
+    "user-not-found",
+    what="The image's USER names a user or group that /etc/passwd or /etc/group lacks.",
+    why="The container runtime refuses to start the container.",
+    fix="Create it with useradd or groupadd, or give USER a number.",
+)
+NOT_PERMITTED = Code(
+    "file-not-permitted",
+    what="The image's USER, or an arbitrary UID where the contract sets `any_user`, may not read "
+    "or run a required file.",
+    why="The image works as root, and fails for the user that it is deployed as.",
+    fix="Install outside /root, and open the files with chmod -R a+rX.",
+)
+CODES = (USER_UNKNOWN, NOT_PERMITTED)
 
 ANY_USER = "an arbitrary UID"
 
@@ -33,11 +51,16 @@ def check_users(subject: Subject) -> list[Finding]:
                 "/etc/passwd",
                 f"USER {subject.user} can't start: {error}",
                 "create it in the image with useradd or groupadd, or give USER a number",
+                code=USER_UNKNOWN.name,
             )
         )
     users = [(f"USER {subject.user}", account)] if account.uid and subject.user else []
     if subject.contract.any_user:
         users.append((ANY_USER, arbitrary_account(subject.root)))
+    _log.debug(
+        "checking file modes for: %s",
+        ", ".join(label for label, _ in users) or "nobody, as root may read all",
+    )
     by_path: dict[str, Finding] = {}
     for label, user in users:
         for finding in _unreadable(subject, label, user):
@@ -57,7 +80,7 @@ def _needed(subject: Subject) -> Iterator[tuple[str, str, int]]:
         yield path, path, READ
     if subject.python is None:
         return
-    closure = Wanted(subject, subject.python).closure
+    closure = Required(subject, subject.python).closure
     if closure.distributions or subject.contract.imports:
         yield "Python", subject.python.executable, RUN
     for name, distribution in closure.distributions.items():
@@ -94,7 +117,14 @@ def _unreadable(subject: Subject, who: str, account: Account) -> Iterator[Findin
             chain=(needer,),
             details=tuple(details),
             symptoms=(*paths, *_module_symptoms(subject, needers)),
+            code=NOT_PERMITTED.name,
+            package=subject.package_of(path) or _distribution_name(subject, needer),
         )
+
+
+def _distribution_name(subject: Subject, needer: str) -> str:
+    distribution = subject.python.distribution(needer) if subject.python else None
+    return distribution.name if distribution else ""
 
 
 def _module_symptoms(subject: Subject, names: list[str]) -> Iterator[str]:

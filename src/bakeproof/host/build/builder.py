@@ -10,6 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bakeproof.check.finding import Severity
+from bakeproof.check.registry import validate_waivers
+from bakeproof.check.report.text import describe
+from bakeproof.contract.reader import load_contract
 from bakeproof.core.errors import FaultError
 from bakeproof.host.build.bake import Target
 from bakeproof.host.build.bake_run import run_bake
@@ -40,6 +43,8 @@ def build(
     """`bases` is `auto`, `registry` or `local`. With no `names`, the default targets are built."""
     with tempfile.TemporaryDirectory(prefix="bakeproof-build-") as scratch:
         plan = plan_build(docker, names, bases, Path(scratch))
+        for name, target in plan.targets.items():
+            validate_waivers(load_contract(contract_file(target)), f"the contract of {name}")
         if check_disk:
             require_disk(docker, list(plan.targets.values()))
         progress(f"building {', '.join(plan.targets)}")
@@ -119,7 +124,7 @@ def _image_id(docker: Docker, result: dict[str, str]) -> str:
 def _examine(docker: Docker, target: Target, image: str) -> BuiltImage:
     findings = check_config(docker, image)
     if errors := [finding for finding in findings if finding.severity is Severity.ERROR]:
-        causes = "\n".join(f"{e.check}  {e.message}\n  fix  {e.hint}" for e in errors)
+        causes = "\n\n".join(map(describe, errors))
         raise FaultError(f"{target.name} would not start, and no tag has moved:\n\n{causes}")
     with image_files(docker, image) as files:
         report = stored_report(files)

@@ -25,9 +25,13 @@ def image_summary(image: str, findings: Sequence[Finding], patches: Sequence[str
     ]
     ordered = sorted(findings, key=lambda finding: list(Severity).index(finding.severity))
     if ordered:
-        lines += ["", "| Severity | Check | Finding | Path | Fix |", "|---|---|---|---|---|"]
+        lines += [
+            "",
+            "| Severity | Check | Finding | Path | Fix | Code |",
+            "|---|---|---|---|---|---|",
+        ]
     for one in ordered[:_MOST_FINDINGS]:
-        cells = (one.severity.value, one.check, one.message, one.path, one.hint)
+        cells = (one.severity.value, one.check, one.message, one.path, one.hint, one.code)
         lines.append("| " + " | ".join(_code(cell).replace("|", "\\|") for cell in cells) + " |")
     if len(ordered) > _MOST_FINDINGS:
         lines += ["", f"{len(ordered) - _MOST_FINDINGS} more are in the image's report."]

@@ -2,19 +2,16 @@
 
 from bakeproof.check.finding import Finding, Severity
 from bakeproof.check.image.subject import Subject
-from bakeproof.check.rules.packages.extensions import extension_findings
-from bakeproof.check.rules.packages.files import file_findings
-from bakeproof.check.rules.packages.metadata import metadata_findings
-from bakeproof.check.rules.packages.requirements import requirement_findings
-from bakeproof.check.rules.packages.shadowing import shadow_findings
+from bakeproof.check.rules.packages import extensions, files, metadata, requirements, shadowing
 from bakeproof.check.rules.packages.wanted import Wanted
 
+CODES = (*requirements.CODES, *metadata.CODES, *files.CODES, *shadowing.CODES, *extensions.CODES)
 _CHECKS = (
-    requirement_findings,
-    metadata_findings,
-    file_findings,
-    shadow_findings,
-    extension_findings,
+    requirements.requirement_findings,
+    metadata.metadata_findings,
+    files.file_findings,
+    shadowing.shadow_findings,
+    extensions.extension_findings,
 )
 
 
@@ -28,6 +25,8 @@ def check_packages(subject: Subject) -> list[Finding]:
                 requirement.name,
                 f"the contract requires {requirement}, but the image has no Python 3",
                 "put the Python that holds it on the image's PATH",
+                code=requirements.MISSING.name,
+                package=requirement.name,
             )
             for requirement in subject.contract.distributions
         ]

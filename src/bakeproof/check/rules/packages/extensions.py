@@ -3,9 +3,19 @@
 import posixpath
 from collections.abc import Iterator
 
-from bakeproof.check.finding import Finding
+from bakeproof.check.finding import Code, Finding
 from bakeproof.check.rules.packages.wanted import Wanted
 from bakeproof.pyenv.environment import PythonEnv
+
+OTHER_PYTHON = Code(
+    "extension-for-other-python",
+    what="An extension module's file name says that it was built for another Python version or "
+    "machine.",
+    why="Python doesn't see the file, so importing it fails with 'No module named'.",
+    fix="Install the package with the image's own Python. Don't copy site-packages between Python "
+    "versions.",
+)
+CODES = (OTHER_PYTHON,)
 
 
 def extension_findings(python: PythonEnv, wanted: Wanted) -> Iterator[Finding]:
@@ -39,4 +49,6 @@ def extension_findings(python: PythonEnv, wanted: Wanted) -> Iterator[Finding]:
                 wanted.chain(found),
                 (("built for", tag), ("Python is", own), *(("also", p) for p in stranded[1:4])),
                 tuple(f"{name.partition('.')[0]}'" for name in names),
+                code=OTHER_PYTHON.name,
+                package=found.name,
             )

@@ -1,18 +1,44 @@
 """Files that a RECORD lists and that are missing, changed, or overwritten by another wheel."""
 
+import logging
 import os
 import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from bakeproof.check.finding import Finding, Severity
+from bakeproof.check.finding import Code, Finding, Severity
 from bakeproof.check.rules.packages.metadata import doubles, reinstall
 from bakeproof.check.rules.packages.requirements import is_system_package
 from bakeproof.check.rules.packages.wanted import Wanted
+from bakeproof.elf import header
 from bakeproof.pyenv.distribution import Distribution
 from bakeproof.pyenv.environment import PythonEnv
 from bakeproof.pyenv.record import RecordEntry, file_digest, normal_digest
+
+_log = logging.getLogger(__name__)
+
+FILES_MISSING = Code(
+    "package-files-missing",
+    what="Files that a distribution's RECORD lists are gone.",
+    why="It looks installed, and fails when it loads one of them. Removing a wheel also removes "
+    "the files that it shared with another.",
+    fix="Install it again with --force-reinstall --no-deps, after the step that removed them.",
+)
+FILES_CHANGED = Code(
+    "package-files-changed",
+    what="Files of a distribution differ from what its RECORD lists.",
+    why="The code isn't the version that its metadata states, and nothing records the change.",
+    fix="Install it again, or make the change with `bakeproof patch` or `bakeproof relink`, which "
+    "update RECORD.",
+)
+FILES_OVERWRITTEN = Code(
+    "package-files-overwritten",
+    what="Two distributions install the same files, and one has overwritten the other's.",
+    why="The package is a mix of both, and depends on the order of installation.",
+    fix="Remove both, then install only one.",
+)
+CODES = (FILES_MISSING, FILES_CHANGED, FILES_OVERWRITTEN)
 
 # Sizes are compared everywhere. A file of the right size is hashed only if two wheels list it, or
 # if it is Python source of a distribution that the contract names, or of a small one it requires.
@@ -31,9 +57,15 @@ def file_findings(python: PythonEnv, wanted: Wanted) -> Iterator[Finding]:
     for found in python.distributions:
         # Doubled metadata is the cause of whatever differs, and is reported as that.
         if doubles(found, python):
+            _log.debug("the files of %s are skipped: it has doubled metadata", found.name)
             continue
         is_small = len(found.record.entries) <= _SMALL_RECORD
         thorough = found.name in wanted.named or (is_small and found in wanted.closure)
+        _log.debug(
+            "comparing %s with its RECORD, by %s",
+            found.name,
+            "size and hash" if thorough else "size",
+        )
         damage: dict[str | Distribution, list[str]] = defaultdict(list)
         for entry in found.record.entries:
             if cause := _damage(python, found, entry, thorough):
@@ -50,7 +82,7 @@ def _damage(
     if path.endswith(".pyc") or path.startswith(f"{found.metadata_dir}/"):
         return None
     status = python.root.stat(path)
-    # conda and Linux distributions rewrite and move files, and keep their own lists.
+    # conda and Linux distributions rewrite and move files, and have their own lists.
     if status is None:
         inside = path.startswith(f"{found.site}/")
         if is_system_package(found) and not (inside and path.endswith(".py")):
@@ -111,16 +143,21 @@ def _finding(
     if isinstance(cause, Distribution):
         if found.name not in wanted.named:  # nobody runs a mere dependency's programs
             harmful = [path for path in harmful if path not in found.scripts]
+        code = FILES_OVERWRITTEN
         message = f"{cause.name} overwrote files of {found.name}"
         hint = f"install only one of the two: remove both, then {reinstall(found)}"
     elif cause == _MISSING:
+        code = FILES_MISSING
         message = f"{found.name} has lost files that its RECORD lists"
         hint = f"{reinstall(found)}; removing a wheel also removes the files that it shared"
     else:
+        code = FILES_CHANGED
         message = f"{found.name} has files that differ from its RECORD"
         hint = f"{reinstall(found)}, or make the change with `bakeproof patch` or `relink`"
         # Stripping and patchelf change a library and leave it working. The library check reads it.
         harmful = [path for path in harmful if not _is_elf(python, path)]
+    if not harmful:
+        _log.debug("%s in %s is a warning: none of the files can stop it", code.name, found.name)
     details = [("file", path) for path in paths[:_FILES_SHOWN]]
     if len(paths) > _FILES_SHOWN:
         details.append(("and", f"{len(paths) - _FILES_SHOWN} more"))
@@ -134,11 +171,13 @@ def _finding(
         wanted.chain(found),
         tuple(details),
         tuple(dict.fromkeys(f"No module named '{name}'" for name in modules)),
+        code=code.name,
+        package=found.name,
     )
 
 
 def _is_elf(python: PythonEnv, path: str) -> bool:
-    return python.root.read_bytes(path, 4) == b"\x7fELF"
+    return header.is_elf(python.root.read_bytes(path, len(header.MAGIC)))
 
 
 def _module_name(found: Distribution, path: str) -> str:

@@ -1,17 +1,52 @@
 """Requirements that aren't met: absent distributions, other versions, unknown extras."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterator
 
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from bakeproof.check.finding import Finding, Severity
+from bakeproof.check.finding import Code, Finding, Severity
 from bakeproof.check.rules.packages.wanted import Wanted
 from bakeproof.core.text import nearest
 from bakeproof.pyenv.distribution import Distribution
 from bakeproof.pyenv.environment import PythonEnv
 from bakeproof.pyenv.requirements import Demand, applies
+
+_log = logging.getLogger(__name__)
+
+MISSING = Code(
+    "requirement-missing",
+    what="A distribution that the contract or another distribution requires isn't installed. The "
+    "finding's package is the first that asks for it or, if the contract does, the absent "
+    "one.",
+    why="Whatever imports it fails, perhaps only when a feature is first used.",
+    fix="Install it. If it was left out on purpose and nothing that you use imports it, waive the "
+    "finding.",
+)
+CONFLICT = Code(
+    "requirement-conflict",
+    what="The installed version of a distribution is outside the range that the contract or "
+    "another distribution requires. The finding's package is the one that asks or, if the "
+    "contract does, the installed one.",
+    why="The two were not tested together, and calls between them may fail.",
+    fix="Install a version that fits. If the limit is stricter than it need be, waive the finding "
+    "and say why.",
+)
+UNKNOWN_EXTRA = Code(
+    "extra-unknown",
+    what="The contract asks for an extra that the installed distribution doesn't have.",
+    why="Installers only warn of that, so what the extra was meant to bring is left out.",
+    fix="Correct its name, in the contract and in the install step.",
+)
+PYTHON_TOO_OLD = Code(
+    "python-too-old",
+    what="A distribution requires a newer Python than the image's.",
+    why="It may use syntax or modules that this Python lacks.",
+    fix="Install a release for this Python, with this Python's installer.",
+)
+CODES = (MISSING, CONFLICT, UNKNOWN_EXTRA, PYTHON_TOO_OLD)
 
 # Their own resolver chose what is installed, by its own names and its own version limits.
 _SYSTEM_INSTALLERS = frozenset({"conda", "debian", "dpkg", "rpm"})
@@ -27,7 +62,15 @@ def requirement_findings(python: PythonEnv, wanted: Wanted) -> Iterator[Finding]
     ]
     unmet: dict[tuple[str, str], list[Demand]] = defaultdict(list)
     for demand in (*wanted.closure.demands, *others):
-        if not demand.met and not _is_settled_elsewhere(demand):
+        if demand.met:
+            continue
+        if _is_settled_elsewhere(demand):
+            _log.debug(
+                "%s's need of %s is excused: a system installer resolved it",
+                _asker(demand),
+                _stated(demand),
+            )
+        else:
             # One absent distribution is one cause, however many want it. A version conflict is
             # between two distributions, and is waived or mended pair by pair.
             asker = demand.by.name if demand.by and demand.installed else ""
@@ -47,6 +90,8 @@ def requirement_findings(python: PythonEnv, wanted: Wanted) -> Iterator[Finding]
                 f"{found.name} requires Python {found.requires_python}, but this is {version}",
                 f"install a release of {found.name} for this Python, with this Python's installer",
                 wanted.chain(found),
+                code=PYTHON_TOO_OLD.name,
+                package=found.name,
             )
 
 
@@ -85,6 +130,8 @@ def _unmet(demands: list[Demand], python: PythonEnv, wanted: Wanted) -> Finding:
         first.chain if len(first.chain) > 1 else (),
         (("also by", ", ".join(rest)),) if rest else (),
         () if installed else (f"No module named '{name.replace('-', '_')}'",),
+        code=CONFLICT.name if installed else MISSING.name,
+        package=source.name if source else name,
     )
 
 
@@ -111,6 +158,8 @@ def _unknown_extras(demand: Demand, found: Distribution) -> Iterator[Finding]:
             found.metadata_dir,
             f"the contract requires {found.name}[{extra}], but {found.name} has no such extra",
             f"did you mean {found.name}[{meant}]?" if meant else f"its extras are: {offered}",
+            code=UNKNOWN_EXTRA.name,
+            package=found.name,
         )
 
 

@@ -1,14 +1,27 @@
 """Packages that an import never reaches, because something else of that name comes first."""
 
+import logging
 import posixpath
 from collections.abc import Iterator
 
-from bakeproof.check.finding import Finding, Severity
+from bakeproof.check.finding import Code, Finding, Severity
 from bakeproof.check.rules.packages.requirements import is_system_package
 from bakeproof.check.rules.packages.wanted import Wanted
 from bakeproof.pyenv.distribution import Distribution
 from bakeproof.pyenv.environment import PythonEnv
 from bakeproof.pyenv.module_finder import Module
+
+_log = logging.getLogger(__name__)
+
+SHADOWED = Code(
+    "package-shadowed",
+    what="Something else of the same name comes before an installed package on Python's search "
+    "path.",
+    why="An import loads other code than the version that is listed, and patches to that version "
+    "have no effect.",
+    fix="Remove one copy, or take its folder off PYTHONPATH or out of the .pth file that adds it.",
+)
+CODES = (SHADOWED,)
 
 # Names that careless wheels install, and that nothing imports from them.
 _LITTER = frozenset(
@@ -43,7 +56,8 @@ def _shadowed(python: PythonEnv, wanted: Wanted, found: Distribution, name: str)
         return None
     in_stdlib = posixpath.dirname(path).removesuffix(f"/{name}") == python.install.stdlib
     if in_stdlib or "/lib-dynload/" in path:
-        return None  # a backport, on a Python that no longer needs it
+        _log.debug("%s is excused: it is a backport of the standard library's %s", found.name, name)
+        return None
     winner = python.owner(path)
     if winner is found:
         return None
@@ -61,6 +75,8 @@ def _shadowed(python: PythonEnv, wanted: Wanted, found: Distribution, name: str)
         "remove that copy, or take its folder off PYTHONPATH or out of the .pth file that adds it",
         wanted.chain(found),
         (("hidden", own_path),),
+        code=SHADOWED.name,
+        package=found.name,
     )
 
 
@@ -90,4 +106,6 @@ def _hidden_copies(python: PythonEnv, wanted: Wanted, found: Distribution) -> It
                 "remove one copy, or take that folder off PYTHONPATH",
                 wanted.chain(found),
                 (("hidden", hidden.metadata_dir),),
+                code=SHADOWED.name,
+                package=found.name,
             )

@@ -1,0 +1,20 @@
+"""What a caller may ask of the gate."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from bakeproof.check.policy.baseline import Baseline
+from bakeproof.contract.model import Contract
+
+
+@dataclass(frozen=True)
+class Options:
+    contract: Contract | None = None  # None takes the one stored in the image, or else infers one
+    infer: bool = False
+    require: tuple[str, ...] = ()
+    python: str | None = None
+    baseline: Baseline | None = None
+    patches: Path | None = None
+    static: bool = False
+    sizes: bool = False
+    config_only: bool = False

@@ -1,0 +1,55 @@
+"""The one shape of a check: what it needs, and what it returns."""
+
+import enum
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from bakeproof.check.context import Context
+from bakeproof.check.finding import Code, Finding
+from bakeproof.check.policy.merging import Breakage
+
+
+class Needs(enum.Flag):
+    FILES = enum.auto()
+    # To run programs from the image, through `Context.new_runner`.
+    LIVE = enum.auto()
+    # ENTRYPOINT, CMD and USER. Where they can't be seen, the rule gets empty ones.
+    CONFIG = enum.auto()
+
+
+class Process(enum.Enum):
+    """Where a rule runs. Forked rules overlap each other and those in the main process."""
+
+    MAIN = enum.auto()
+    FORKED = enum.auto()
+    # Forked after every `prepare`, so that it inherits what they worked out.
+    FORKED_LATE = enum.auto()
+
+
+@dataclass(frozen=True)
+class Result:
+    findings: Sequence[Finding] = ()
+    # What the contract requires and doesn't work. Never inherited, and shown under its cause.
+    breakages: Sequence[Breakage] = ()
+    passed: Sequence[str] = ()
+    # Each line says what was left out, and why.
+    not_checked: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Rule:
+    # It starts the report's line when a live rule can't run, so it reads well in a sentence.
+    name: str
+    # A rule that has only findings may return just those.
+    run: Callable[[Context], Result | Iterable[Finding]]
+    needs: Needs
+    # The values of `check` and of `code` that its findings may have.
+    checks: tuple[str, ...]
+    codes: tuple[Code, ...]
+    process: Process = Process.MAIN
+    # Whether what it finds in a base image is recorded, for `inherited = "warn"`.
+    in_baseline: bool = True
+    # Runs in the main process before any thread starts, while the forked rules are at work.
+    prepare: Callable[[Context], None] | None = None
+    # What a live rule can still tell from the files, where nothing can be run.
+    fallback: Callable[[Context], Result] | None = None
