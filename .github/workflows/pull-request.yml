@@ -31,6 +31,8 @@ jobs:
     steps:
       - uses: actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0
         with:
+          # The compatibility tests take the last release from the history.
+          fetch-depth: 0
           persist-credentials: false
       - uses: ./.github/actions/setup
       # The tests themselves contact no image registry.

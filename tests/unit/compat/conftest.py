@@ -1,0 +1,1 @@
+from support.released import release  # noqa: F401
