@@ -6,8 +6,9 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from bakeproof.check.gate import Options, run_gate, with_contract
+from bakeproof.check.gate import run_gate, with_contract
 from bakeproof.check.image.system import Config, make_subject
+from bakeproof.check.options import Options
 from bakeproof.check.report.model import Report, dump_report, parse_report
 from bakeproof.contract.model import Contract
 from bakeproof.contract.reader import parse_contract
@@ -66,11 +67,11 @@ def main() -> None:
     reply: dict[str, str | None]
     try:
         subject = make_subject(Root("/", skipped=[FOLDER]), job.config, job.options.python)
-        settled, origin = with_contract(subject, job.options)
+        subject, origin = with_contract(subject, job.options)
         report = Report(job.name, origin)
         if not job.contract_only:
-            report = run_gate(settled, origin, job.options, job.name)
-        reply = {"report": dump_report(report), "contract": dump_contract(settled.contract)}
+            report = run_gate(subject, origin, job.options, job.name)
+        reply = {"report": dump_report(report), "contract": dump_contract(subject.contract)}
     except BakeproofError as error:
         reply = {"error": error.message, "fix": error.fix}
     print(f"\n{REPLY_MARK}{json.dumps(reply)}")

@@ -3,7 +3,7 @@
 # What Docker gives an image that sets no PATH.
 DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-# What a build keeps in its image.
+# What a build stores in its image.
 KEPT_FOLDER = "/usr/share/bakeproof"
 BASELINE_PATH = f"{KEPT_FOLDER}/baseline.json"
 CONTRACT_PATH = f"{KEPT_FOLDER}/contract.toml"

@@ -6,18 +6,15 @@ Only files that differ are written, so over an image that already has it this ad
 import sys
 from pathlib import Path
 
+from bakeproof.core.shipped import PACKAGES, shipped_files
+
 _LIBRARY = Path("/opt/bakeproof")
 _LAUNCHER = Path("/usr/local/bin/bakeproof")
-_HOST_ONLY = ("bakeproof/host/", "bakeproof/recipes/", "bakeproof/smoke/", "bakeproof/install/")
 
 
 def copy_self(source: Path, library: Path, launcher: Path) -> None:
-    wanted = {
-        library / name: file.read_bytes()
-        for file in source.rglob("*")
-        if file.is_file() and "__pycache__" not in file.parts
-        if not (name := file.relative_to(source).as_posix()).startswith(_HOST_ONLY)
-    }
+    files = shipped_files(source / package for package in PACKAGES)
+    wanted = {library / name: file.read_bytes() for name, file in files.items()}
     for stale in {file for file in library.rglob("*") if file.is_file()} - wanted.keys():
         stale.unlink()
     # -IS: a broken site-packages, which doctor may be asked about, must not stop it.

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import logging
 import os
 import posixpath
 from collections.abc import Iterator, Sequence
@@ -31,6 +32,8 @@ from bakeproof.pyenv.distribution import Distribution
 from bakeproof.pyenv.environment import PythonEnv
 from bakeproof.pyenv.record import updated_record
 
+_log = logging.getLogger(__name__)
+
 
 @dataclass
 class Result:
@@ -53,6 +56,7 @@ def apply_patches(
     selected = _select(python, patches_dir, contract, prune, allow_uncovered, result.notices)
     for distribution, series in selected:
         package = Package(python, distribution)
+        _log.debug("found %s in %s, for %s", package, package.location, python.executable)
         plan = plan_series(package, series, allow_uncovered=allow_uncovered, prune=prune)
         result.plans.append(plan)
         result.notices += plan.notices
@@ -82,6 +86,7 @@ def _select(
 ) -> list[tuple[Distribution, tuple[Fix, ...]]]:
     folders = patch_folders(patches_dir)
     names = list(dict.fromkeys(contract.patches if contract else folders))
+    _log.debug("searched %s: it has folders for %s", patches_dir, ", ".join(folders) or "nothing")
     if prune and not contract:
         names += {entry.distribution for entry in gather_ledger(python).patches} - {*names}
     required = {requirement.name for requirement in contract.distributions} if contract else set()

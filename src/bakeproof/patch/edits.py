@@ -11,7 +11,7 @@ from bakeproof.patch.package import File, Package, digest
 
 
 def apply_file(package: Package, change: FileDiff) -> None:
-    """Apply a diff whose names `place` has settled."""
+    """Apply a diff whose names `place` has resolved."""
     first_hunk = next(iter(change.hunks), None)
     file = package.read(change.old)
     if change.action == "create":

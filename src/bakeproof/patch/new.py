@@ -165,10 +165,10 @@ def _with_series(
             file = File(apply_hunks(name, file.text, edit.hunks), file.executable)
         except Conflict:
             added = {line for hunk in edit.hunks for line in hunk.new if line not in hunk.old}
-            kept = added & set(patched.text.splitlines(True) if patched else ())
+            still_added = added & set(patched.text.splitlines(True) if patched else ())
             if (
-                kept
-                and 2 * sum(line in file.text for line in kept) < len(kept)
+                still_added
+                and 2 * sum(line in file.text for line in still_added) < len(still_added)
                 and edit is earlier[-1]
             ):
                 raise BakeproofError(

@@ -5,6 +5,7 @@ old patch is never looked for under a newer one's lines, an edited patch replace
 and only the files that end up different are written.
 """
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -16,6 +17,8 @@ from bakeproof.patch.ledger import APPLIED, FIXED, PRESENT, UNCOVERED
 from bakeproof.patch.package import Package
 from bakeproof.patch.placement import place
 from bakeproof.patch.series import Fix, Patch
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -86,6 +89,13 @@ def plan_series(
             _keep_or_prune(plan, item, prune)
             continue
         status, patch = item.choose(package.distribution.version)
+        _log.debug(
+            "%s is for %s; for %s its status is %s",
+            patch.label,
+            patch.header.versions,
+            package,
+            status,
+        )
         step = Step(patch.name, status, patch.sha256, patch.header.description)
         if status == UNCOVERED:
             _report_uncovered(plan, item, allow_uncovered)
@@ -127,10 +137,12 @@ def _apply(
                 )
             return replace(step, edits=edits.edits_since(package, snapshot))
         except Conflict as conflict:
+            _log.debug("%s doesn't apply; looking for its change in %s", patch.label, package)
             found = _find_present(package, patch, later)
             if not found:
                 raise _conflict_error(plan, patch, conflict) from None
             present.update(found)
+    _log.debug("skipped %s: %s already has its change", patch.label, package)
     return replace(step, status=PRESENT, edits=edits.unchanged_edits(package, present[patch.name]))
 
 

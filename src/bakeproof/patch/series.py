@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import logging
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,8 @@ from bakeproof.patch.diff import FileDiff, parse_diff, patch_text
 from bakeproof.patch.header import Header, parse_header, shared_version
 from bakeproof.patch.hunks import encode
 from bakeproof.patch.ledger import APPLIED, FIXED, UNCOVERED
+
+_log = logging.getLogger(__name__)
 
 # The stem is what the patches of several version lines share: 003_slug, of 003_slug.0.23.patch.
 PATCH_NAME = re.compile(r"(?P<stem>(?P<number>\d{3,})[_-].+?)(\.\d+(\.\d+)*)?\.patch")
@@ -109,7 +112,10 @@ def looks_like_patch(path: Path) -> bool:
 
 def load_series(folder: Path) -> tuple[Fix, ...]:
     patches = []
-    for path in sorted(filter(looks_like_patch, folder.rglob("*"))):
+    for path in sorted(folder.rglob("*")):
+        if not looks_like_patch(path):
+            _log.debug("skipped %s: it isn't named as a patch", path)
+            continue
         if path.parent != folder:
             raise BakeproofError(
                 f"{path} is in a subfolder, where it would never be applied",

@@ -13,9 +13,9 @@ import tomli
 
 from bakeproof.contract.model import expanded
 from bakeproof.core.image_paths import CONTRACT_PATH
+from bakeproof.host.docker.bakeproof_container import Invocation, copy_bakeproof
 from bakeproof.host.docker.client import Docker
-from bakeproof.host.docker.own_source import source_archive
-from bakeproof.host.docker.scratch_container import copy_into, scratch_container
+from bakeproof.host.docker.scratch_container import scratch_container
 
 SCRATCH = "/run/bakeproof-smoke"
 # As OpenShift runs a pod: a UID with no passwd entry, in group 0.
@@ -35,10 +35,6 @@ import importlib.metadata, json, re
 found = [one.metadata for one in importlib.metadata.distributions() if one.metadata.get("Name")]
 print(json.dumps({re.sub(r"[-_.]+", "-", m["Name"]).lower(): m["Version"] for m in found[::-1]}))
 """
-_START_BAKEPROOF = (
-    f"import sys; sys.path.insert(0, '{SCRATCH}/lib'); import bakeproof.cli.main as cli; "
-    "sys.exit(cli.main())"
-)
 
 
 class Container:
@@ -72,7 +68,7 @@ class Container:
 
     @cached_property
     def contract(self) -> dict[str, Any]:
-        """The contract that the image keeps; empty if bakeproof didn't build it."""
+        """The contract stored in the image; empty if bakeproof didn't build it."""
         file = self.host.file(CONTRACT_PATH)
         return tomli.loads(file.content_string) if file.exists else {}
 
@@ -88,9 +84,10 @@ class Container:
     @cached_property
     def with_standins(self) -> str:
         """Shell text that also puts stand-ins for the host's drivers on the loader's path."""
-        copy_into(self._docker, self._name, source_archive(f"{SCRATCH}/lib"))
-        write = ("check", "--here", "--write-standins", f"{SCRATCH}/standins")
-        self.output("python3", "-IBSc", _START_BAKEPROOF, *write, user="0")
+        arguments = ("check", "--here", "--write-standins", f"{SCRATCH}/standins")
+        invocation = Invocation("bakeproof.cli.main", SCRATCH, arguments)
+        copy_bakeproof(self._docker, self._name, invocation)
+        self.output(*invocation.argv(), user="0")
         path = f'"${{LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}}{SCRATCH}/standins"'
         return f"{self.without_device}\nexport LD_LIBRARY_PATH={path}"
 

@@ -71,9 +71,3 @@ def test_findings_are_added_to_the_job_summary(images, tmp_path):
     result = bakeproof("ci", "summary", images.build("scratch", {"file": ""}))
     assert result.returncode == 2
     assert "holds no /usr/share/bakeproof/report.json" in result.stderr
-
-
-def test_free_disk_leaves_this_machine_alone():
-    result = bakeproof("ci", "free-disk", env={"GITHUB_ACTIONS": "", "RUNNER_ENVIRONMENT": ""})
-    assert result.returncode == 0
-    assert "nothing deleted" in result.stdout

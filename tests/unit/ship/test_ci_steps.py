@@ -11,6 +11,7 @@ from bakeproof.host.ci.affected import affected_targets, changed_files
 from bakeproof.host.ci.disk import free_disk
 from bakeproof.host.ci.matrix import build_matrix
 from bakeproof.host.ci.summary import image_summary, log_summary
+from support.cli import bakeproof
 from support.dists import write_files
 
 HOSTED = {"GITHUB_ACTIONS": "true", "RUNNER_ENVIRONMENT": "github-hosted"}
@@ -142,3 +143,9 @@ def test_a_huge_report_is_cut_to_what_github_accepts():
     markdown = image_summary("vllm:x", findings, [])
     assert len(markdown.encode()) < 2**20
     assert "4800 more" in markdown
+
+
+def test_free_disk_leaves_this_machine_alone():
+    result = bakeproof("ci", "free-disk", env={"GITHUB_ACTIONS": "", "RUNNER_ENVIRONMENT": ""})
+    assert result.returncode == 0
+    assert "nothing deleted" in result.stdout

@@ -129,9 +129,9 @@ def choose_contract(subject: Subject, given: Contract | None, infer: bool) -> tu
     """The contract to hold the image to, and a word for where it came from."""
     if given is not None:
         return given, "given"
-    kept = None if infer else subject.root.read_bytes(CONTRACT_PATH, MAX_BYTES + 1)
-    if kept is not None:
-        return parse_contract(kept, f"the image's {CONTRACT_PATH}"), "kept"
+    stored = None if infer else subject.root.read_bytes(CONTRACT_PATH, MAX_BYTES + 1)
+    if stored is not None:
+        return parse_contract(stored, f"the image's {CONTRACT_PATH}"), "kept"
     return infer_contract(subject), "inferred"
 
 

@@ -55,5 +55,6 @@ def patches_on_host(args: argparse.Namespace) -> Path:
     """The same folder that a build would take."""
     from bakeproof.host.build.recipes import recipes_dir
 
-    chosen = args.patches or os.environ.get("PATCHES") or ("patches" * os.path.isdir("patches"))
-    return Path(chosen) if chosen else recipes_dir() / "patches"
+    if chosen := args.patches or os.environ.get("PATCHES"):
+        return Path(chosen)
+    return Path("patches") if os.path.isdir("patches") else recipes_dir() / "patches"

@@ -26,8 +26,8 @@ def run(args: argparse.Namespace) -> int:
         from bakeproof.host.proofs import containers, prove, reports
     patches = patches_on_host(args)
     patch_folders(patches)
-    benches = containers.open_proof_containers(args.targets, args.timeout)
-    trials = prove.prove(benches, patches, args.only, args.jobs)
+    runners = containers.open_proof_runners(args.targets, args.timeout)
+    trials = prove.prove(runners, patches, args.only, args.jobs)
     report = reports.trials_json if args.format == "json" else reports.trials_text
     print(report(trials))
     return EXIT_ERRORS_FOUND if any(t.verdict()[0] == prove.FAILED for t in trials) else EXIT_OK

@@ -43,20 +43,20 @@ def run(args: argparse.Namespace) -> int:
             f"{patches} has no patches" + "".join(f" of {name}" for name in names[:1]),
             fix=f"--distribution can be {', '.join(folders)}" if folders else None,
         )
-    benches, absent = [], "--static was given"
+    runners, absent = [], "--static was given"
     if not args.static:
         try:
-            benches, absent = containers.open_proof_containers(args.image, args.timeout), ""
+            runners, absent = containers.open_proof_runners(args.image, args.timeout), ""
         except BakeproofError as error:
             if args.image:
                 raise
             absent = error.message
-    standings = []
+    statuses = []
     for name in filter(series.__getitem__, names):
         with release.fetched_release(name, args.version) as package:
             found = status.try_series(package, series[name])
-            status.run_proofs(package, found, benches, args.jobs, absent)
-        standings += found
+            status.run_proofs(package, found, runners, args.jobs, absent)
+        statuses += found
     report = reports.statuses_json if args.format == "json" else reports.statuses_text
-    print(report(standings))
-    return EXIT_ERRORS_FOUND if any(standing.needs_work for standing in standings) else EXIT_OK
+    print(report(statuses))
+    return EXIT_ERRORS_FOUND if any(entry.needs_work for entry in statuses) else EXIT_OK

@@ -5,6 +5,7 @@ in it come from the build arguments of the bake target `NAME-base`, so a version
 """
 
 import hashlib
+import logging
 import re
 import sys
 import tempfile
@@ -21,6 +22,8 @@ from bakeproof.core.errors import BakeproofError
 from bakeproof.host.tools.uv_client import run_uv
 from bakeproof.install.lockfile import requirement_lines
 from bakeproof.install.pins import Pin, parse_lock
+
+_log = logging.getLogger(__name__)
 
 _DEFAULTS = {
     "python": "3.13",
@@ -91,19 +94,24 @@ def _project_requirements(pyproject: Path) -> list[str]:
 def is_current(source: LockSource, variables: Mapping[str, str]) -> bool:
     """Needs no network: the header holds a digest of the inputs and of the pins."""
     if not source.lock.exists():
+        _log.debug("%s is stale: it doesn't exist", source.lock)
         return False
     text = source.lock.read_text("utf-8-sig")
-    return _digest(source, variables, parse_lock(text)) in text
+    current = _digest(source, variables, parse_lock(text)) in text
+    verdict = "matches" if current else "doesn't match"
+    _log.debug("the digest in %s %s its pins and %s", source.lock, verdict, source.file.name)
+    return current
 
 
 def update(source: LockSource, variables: Mapping[str, str], upgrade: bool = False) -> None:
     """Keeps the versions already locked where they still fit, unless told to upgrade."""
-    kept = _preferences(source) if not upgrade else []
+    preferred = [] if upgrade else _preferences(source)
     machines = source.settings["machines"].split()
     solutions = {}
     for machine in machines:
-        solutions[machine] = _resolve(source, variables, machine, kept)
-        kept = solutions[machine] + kept
+        _log.debug("resolving %s for %s", source.file, machine)
+        solutions[machine] = _resolve(source, variables, machine, preferred)
+        preferred = solutions[machine] + preferred
     pins = solutions.get("any") or _merge(solutions)
     header = (
         f"# Written by `bakeproof lock` from {source.file.name}, for {' and '.join(machines)}.\n"
@@ -116,7 +124,11 @@ def _preferences(source: LockSource) -> list[Pin]:
     """A new line starts from a sibling's versions, so that the two share layers."""
     siblings = [file.with_suffix(".lock") for file in sorted(source.file.parent.glob("*.in"))]
     lock = next((lock for lock in (source.lock, *siblings) if lock.exists()), None)
-    return parse_lock(lock.read_text("utf-8-sig")) if lock else []
+    if lock is None:
+        _log.debug("no lock in %s, so no version is preferred", source.file.parent)
+        return []
+    _log.debug("preferring the versions in %s", lock)
+    return parse_lock(lock.read_text("utf-8-sig"))
 
 
 def _digest(source: LockSource, variables: Mapping[str, str], pins: list[Pin]) -> str:
@@ -128,7 +140,7 @@ def _digest(source: LockSource, variables: Mapping[str, str], pins: list[Pin]) -
 
 
 def _resolve(
-    source: LockSource, variables: Mapping[str, str], machine: str, kept: list[Pin]
+    source: LockSource, variables: Mapping[str, str], machine: str, preferred: list[Pin]
 ) -> list[Pin]:
     settings = source.settings
     command = ["pip", "compile", "requirements"]
@@ -145,8 +157,8 @@ def _resolve(
             if kind != "requirements":
                 command.append(f"--{kind}={kind}")
         solution = Path(scratch, "solution.txt")
-        preferred = {pin.name: pin.version for pin in reversed(kept)}
-        solution.write_text("".join(f"{name}=={version}\n" for name, version in preferred.items()))
+        versions = {pin.name: pin.version for pin in reversed(preferred)}
+        solution.write_text("".join(f"{name}=={version}\n" for name, version in versions.items()))
         if reason := run_uv(command, scratch):
             raise BakeproofError(
                 f"can't resolve {source.file} for {machine}:\n{reason}",

@@ -4,34 +4,19 @@ from bakeproof.check import guest
 from bakeproof.check.report.model import Report
 from bakeproof.contract.model import Contract
 from bakeproof.core.errors import BakeproofError
+from bakeproof.host.docker.bakeproof_container import Invocation, bakeproof_container
 from bakeproof.host.docker.client import Docker
-from bakeproof.host.docker.own_source import source_archive
-from bakeproof.host.docker.scratch_container import archive_of, copy_into, scratch_container
-
-_STARTED = "bakeproof-started"
-# An old, trimmed or broken Python fails before the mark, and the check is then made from outside.
-_BOOT = f"""
-import sys
-assert sys.version_info >= (3, 10)
-sys.path.insert(0, {guest.FOLDER!r})
-import fcntl, resource, socket, tempfile
-from bakeproof.check import guest
-tempfile.TemporaryFile().close()
-print({_STARTED!r}, flush=True)
-guest.main()
-"""
+from bakeproof.host.docker.scratch_container import archive_of
 
 
 def check_inside(docker: Docker, image_id: str, job: guest.Job) -> tuple[Report, Contract] | None:
     """None if the image has no Python that can run bakeproof."""
     archive = archive_of({f"{guest.FOLDER}/job.json": guest.dump_job(job).encode()})
-    argv = (job.options.python or "python3", "-I", "-S", "-B", "-c", _BOOT)
+    invocation = Invocation(guest.__name__, guest.FOLDER, python=job.options.python or "python3")
     flags = ("--user=0:0", "--workdir=/", "--env=TMPDIR=/tmp")
-    with scratch_container(docker, image_id, argv, flags) as container:
-        copy_into(docker, container, source_archive(guest.FOLDER))
-        copy_into(docker, container, archive)
-        result = docker.run("start", "--attach", container, check=False)
-    if _STARTED not in result.stdout:
+    with bakeproof_container(docker, image_id, invocation, [archive], flags) as container:
+        result = container.run()
+    if not result.started:
         return None
     _, mark, reply = result.stdout.rpartition(guest.REPLY_MARK + "{")
     if not mark:

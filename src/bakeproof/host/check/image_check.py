@@ -1,14 +1,16 @@
 """Checks an image that Docker holds. The image itself is never changed."""
 
+import logging
 import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
 from bakeproof.check.finding import Finding
-from bakeproof.check.gate import Options, run_gate, with_contract
+from bakeproof.check.gate import run_gate, with_contract
 from bakeproof.check.guest import Job
 from bakeproof.check.image.system import Config, make_subject
+from bakeproof.check.options import Options
 from bakeproof.check.report.model import Report
 from bakeproof.contract.model import Contract
 from bakeproof.core.text import human_size, printable
@@ -17,6 +19,8 @@ from bakeproof.host.check.guest import check_inside
 from bakeproof.host.docker.client import Docker
 from bakeproof.host.docker.image_unpack import unpacked
 
+_log = logging.getLogger(__name__)
+
 # Below this, unpacking is too quick to be worth a word.
 _LARGE_IMAGE = 1e9
 
@@ -24,7 +28,7 @@ _LARGE_IMAGE = 1e9
 def check_image(
     docker: Docker, image: str, contract: Contract | None = None, static: bool = False
 ) -> Report:
-    """With no contract, the one kept in the image is used, or else one is inferred."""
+    """With no contract, the one stored in the image is used, or else one is inferred."""
     return examine(docker, image, Options(contract=contract, static=static))[0]
 
 
@@ -48,13 +52,15 @@ def examine(
     if not options.static and (result := check_inside(docker, description["Id"], job)):
         return result
 
+    reason = "the check is static" if options.static else "its Python can't run bakeproof"
+    _log.debug("checking %s from outside, since %s", image, reason)
     size = int(description.get("Size") or 0)
     if size > _LARGE_IMAGE:
         print(f"unpacking {printable(image)} ({human_size(size)})", file=sys.stderr)
     with unpacked(docker, description["Id"], size) as root:
         subject = make_subject(root, config, options.python)
-        settled, origin = with_contract(subject, options)
+        subject, origin = with_contract(subject, options)
         if contract_only:
-            return Report(image, origin), settled.contract
+            return Report(image, origin), subject.contract
         make_runner = partial(ContainerRunner, docker, description)
-        return run_gate(settled, origin, options, image, make_runner=make_runner), settled.contract
+        return run_gate(subject, origin, options, image, make_runner=make_runner), subject.contract

@@ -1,13 +1,37 @@
 """The Docker client, bound to one engine."""
 
 import json
+import logging
 import os
+import re
+import shlex
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from bakeproof.core.errors import BakeproofError
+
+_log = logging.getLogger(__name__)
+
+# Their values are NAME=VALUE, and VALUE may be a secret.
+_OPTIONS_WITH_SECRETS = ("--env", "-e", "--build-arg", "--set")
+_URL_CREDENTIALS = re.compile(r"(?<=://)\S+(?=@)")
+
+
+def shown_command(args: Sequence[str]) -> str:
+    """A docker command for the trace, without secrets or the text of inline programs."""
+    words = ["docker"]
+    for previous, word in zip(["", *args], args, strict=False):
+        option, _, value = word.partition("=")
+        if previous in _OPTIONS_WITH_SECRETS and value:
+            word = f"{option}=..."
+        elif option in _OPTIONS_WITH_SECRETS and "=" in value:
+            word = f"{option}={value.partition('=')[0]}=..."
+        elif "\n" in word:
+            word = "..."
+        words.append(_URL_CREDENTIALS.sub("...", word))
+    return shlex.join(words)
 
 
 @dataclass(frozen=True)
@@ -21,6 +45,7 @@ class Docker:
 
     def popen(self, *args: str, **options: Any) -> "subprocess.Popen[Any]":
         """Start `docker ARGS`, for streams that are too long or too large to capture."""
+        _log.debug("running %s", shown_command(args))
         env = {**self.env, **options.pop("env", {})}
         return subprocess.Popen(["docker", *args], env=env, **options)
 
@@ -34,6 +59,7 @@ class Docker:
         cwd: "os.PathLike[str] | None" = None,
     ) -> "subprocess.CompletedProcess[str]":
         """Run `docker ARGS` and capture its output."""
+        _log.debug("running %s", shown_command(args))
         result = subprocess.run(
             ["docker", *args],
             env={**self.env, **(env or {})},

@@ -1,4 +1,4 @@
-"""The records that a build keeps in its image: its contract, report and patch ledger."""
+"""The records that a build stores in its image: its contract, report and patch ledger."""
 
 from bakeproof.check.report.model import Report, parse_report
 from bakeproof.contract.model import Contract

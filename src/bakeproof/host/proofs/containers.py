@@ -18,25 +18,27 @@ from bakeproof.core.image_paths import LEDGER_PATH
 from bakeproof.host.build.bake import read_targets
 from bakeproof.host.build.named_images import images_named
 from bakeproof.host.docker import engine
+from bakeproof.host.docker.bakeproof_container import (
+    BakeproofContainer,
+    Invocation,
+    bakeproof_container,
+)
 from bakeproof.host.docker.client import Docker
 from bakeproof.host.docker.image_files import image_files
 from bakeproof.host.docker.image_records import stored_contract
-from bakeproof.host.docker.own_source import source_archive
-from bakeproof.host.docker.scratch_container import archive_of, copy_into, scratch_container
+from bakeproof.host.docker.scratch_container import archive_of
 from bakeproof.patch import proof_job
 from bakeproof.patch.ledger import parse_ledger
 from bakeproof.patch.proof import BROKEN, Run
 from bakeproof.patch.proof_job import Job
 from bakeproof.patch.series import Patch
 
-_LIBRARY = f"{proof_job.FOLDER}/lib"
-
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-class ProofContainer:
-    """Everything is copied in and nothing is mounted, so the engine may be on another machine."""
+class ProofRunner:
+    """Runs proofs in one image, each in a container of its own."""
 
     def __init__(self, docker: Docker, image: str, timeout: float) -> None:
         self.image = image
@@ -94,12 +96,13 @@ class ProofContainer:
             }
         )
         archives = [proofs, release, self._driver_standins()]
-        with self._started("bakeproof.patch.proof_job", [], archives) as (_, result):
-            try:
-                return Run(**json.loads(result.stdout.splitlines()[-1]))
-            except (IndexError, ValueError, TypeError):
-                reason = f"its container ended with status {result.returncode}"
-                return Run(BROKEN, reason, result.stderr[-4000:])
+        with self._container(proof_job.__name__, [], archives) as container:
+            result = container.run()
+        try:
+            return Run(**json.loads(result.stdout.splitlines()[-1]))
+        except (IndexError, ValueError, TypeError):
+            reason = f"its container ended with status {result.returncode}"
+            return Run(BROKEN, reason, result.stderr[-4000:])
 
     def _driver_standins(self) -> bytes:
         with self._standins_lock:
@@ -109,35 +112,32 @@ class ProofContainer:
 
     def _write_standins(self) -> bytes:
         arguments = ["check", "--here", "--write-standins", proof_job.STANDINS]
-        with self._started("bakeproof.cli.main", arguments, []) as (identifier, result):
+        with self._container("bakeproof.cli.main", arguments, []) as container:
+            result = container.run(quiet=True)
             if result.returncode:
                 raise BakeproofError(
                     f"can't make driver stand-ins in {self.image}: {result.stderr.strip()}"
                 )
-            copied = self._copy_out(f"{identifier}:{proof_job.STANDINS}")
+            copied = self._copy_out(f"{container.name}:{proof_job.STANDINS}")
         with tarfile.open(fileobj=io.BytesIO(copied)) as archive:
             members = ((m.name, archive.extractfile(m)) for m in archive.getmembers())
             return archive_of({f"{proof_job.FOLDER}/{n}": f.read() for n, f in members if f})
 
     @contextlib.contextmanager
-    def _started(
+    def _container(
         self, module: str, arguments: list[str], archives: list[bytes]
-    ) -> Iterator[tuple[str, "subprocess.CompletedProcess[str]"]]:
-        start = (
-            f"import sys; sys.path[:0] = [{_LIBRARY!r}]; import {module} as m; sys.exit(m.main())"
-        )
-        options = ["--user=0", "--shm-size=1g"]
-        command = [self.ledger.python, "-I", "-B", "-c", start, *arguments]
-        with scratch_container(self._docker, self._id, command, options) as identifier:
-            self._running.add(identifier)
+    ) -> Iterator[BakeproofContainer]:
+        """One that `stop` can remove."""
+        invocation = Invocation(module, proof_job.FOLDER, arguments, self.ledger.python)
+        flags = ["--user=0", "--shm-size=1g"]
+        with bakeproof_container(self._docker, self._id, invocation, archives, flags) as container:
+            self._running.add(container.name)
             try:
-                for archive in filter(None, [source_archive(_LIBRARY), *archives]):
-                    copy_into(self._docker, identifier, archive)
                 if self._stopped:
                     raise BakeproofError("the proofs were stopped")
-                yield identifier, self._docker.run("start", "--attach", identifier, check=False)
+                yield container
             finally:
-                self._running.discard(identifier)
+                self._running.discard(container.name)
 
     def _copy_out(self, source: str) -> bytes:
         pipe = subprocess.PIPE
@@ -148,7 +148,7 @@ class ProofContainer:
         return bytes(archive)
 
 
-def open_proof_containers(names: Sequence[str], timeout: float) -> list[ProofContainer]:
+def open_proof_runners(names: Sequence[str], timeout: float) -> list[ProofRunner]:
     """One for each named target or image; with no names, for each target that has been built."""
     docker = engine.connect()
     images = [image for name in names for image in images_named(docker, name)]
@@ -157,14 +157,14 @@ def open_proof_containers(names: Sequence[str], timeout: float) -> list[ProofCon
         images = [tag for tag in tags if docker.inspect_image(tag)]
     if not images:
         raise BakeproofError("no image has been built", fix="run `bakeproof build`")
-    return [ProofContainer(docker, image, timeout) for image in dict.fromkeys(images)]
+    return [ProofRunner(docker, image, timeout) for image in dict.fromkeys(images)]
 
 
-def side_by_side(
+def run_in_parallel(
     work: Callable[[Item], Result],
     items: Iterable[Item],
     jobs: int,
-    benches: Iterable[ProofContainer],
+    runners: Iterable[ProofRunner],
 ) -> list[Result]:
     """`work` for each item, `jobs` at a time. An interrupt or a failure leaves no container."""
     with ThreadPoolExecutor(jobs) as pool:
@@ -172,8 +172,8 @@ def side_by_side(
             return list(pool.map(work, items))
         except BaseException:
             pool.shutdown(wait=False, cancel_futures=True)
-            for bench in benches:
-                bench.stop()
+            for runner in runners:
+                runner.stop()
             raise
 
 

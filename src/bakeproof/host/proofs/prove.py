@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bakeproof.core.errors import BakeproofError
 from bakeproof.core.text import printable
-from bakeproof.host.proofs.containers import ProofContainer, side_by_side
+from bakeproof.host.proofs.containers import ProofRunner, run_in_parallel
 from bakeproof.host.tools.state import progress
 from bakeproof.patch.folders import patch_folders
 from bakeproof.patch.ledger import APPLIED, FIXED, PRESENT, Entry
@@ -21,7 +21,7 @@ FAILED = "failed"
 
 @dataclass
 class Trial:
-    bench: ProofContainer
+    runner: ProofRunner
     distribution: str
     version: str
     patch: Patch
@@ -49,12 +49,12 @@ class Trial:
     def run(self, side: str) -> None:
         is_applied = self.entry is not None and self.entry.status == APPLIED
         before = self.patch.name if side == "without" and is_applied else None
-        run = self.bench.run(self.distribution, self.patch, before)
+        run = self.runner.run(self.distribution, self.patch, before)
         if side == "with":
             self.with_patch = run
         else:
             self.without = run
-        where = f"{self.bench.image}: {self.patch.label}"
+        where = f"{self.runner.image}: {self.patch.label}"
         progress(printable(f"{where}, {side} it: {run.outcome} ({run.seconds:.0f} s)"))
 
     def verdict(self) -> tuple[str, str]:
@@ -86,9 +86,9 @@ class Trial:
 
 
 def prove(
-    benches: Sequence[ProofContainer], patches_dir: Path, only: Sequence[str], jobs: int
+    runners: Sequence[ProofRunner], patches_dir: Path, only: Sequence[str], jobs: int
 ) -> list[Trial]:
-    trials = [trial for bench in benches for trial in _trials(bench, patches_dir)]
+    trials = [trial for runner in runners for trial in _trials(runner, patches_dir)]
     for word in only:
         if not any(word in trial.patch.label for trial in trials):
             raise BakeproofError(f"--only {word} is in the name of none of these images' patches")
@@ -96,20 +96,20 @@ def prove(
     runs = [(trial, side) for trial in trials for side in trial.sides]
     if not runs and not any(trial.is_stale for trial in trials):
         raise BakeproofError(
-            f"{patches_dir} has no proof for any patch of {', '.join(b.image for b in benches)}",
+            f"{patches_dir} has no proof for any patch of {', '.join(r.image for r in runners)}",
             fix="a proof lies beside its patch, as NNN_slug.proof.py",
         )
-    side_by_side(lambda run: run[0].run(run[1]), runs, jobs, benches)
+    run_in_parallel(lambda run: run[0].run(run[1]), runs, jobs, runners)
     return trials
 
 
-def _trials(bench: ProofContainer, patches_dir: Path) -> Iterator[Trial]:
-    entries = {(entry.distribution, entry.name): entry for entry in bench.ledger.patches}
+def _trials(runner: ProofRunner, patches_dir: Path) -> Iterator[Trial]:
+    entries = {(entry.distribution, entry.name): entry for entry in runner.ledger.patches}
     for name, folder in patch_folders(patches_dir).items():
         series = load_series(folder)
-        if version := bench.version_of(name):
+        if version := runner.version_of(name):
             for fix in series:
                 status, patch = fix.choose(version)
-                yield Trial(bench, name, version, patch, entries.get((name, patch.name)), status)
+                yield Trial(runner, name, version, patch, entries.get((name, patch.name)), status)
         elif series:
-            progress(printable(f"{bench.image} took no patches of {name}"))
+            progress(printable(f"{runner.image} took no patches of {name}"))

@@ -20,7 +20,7 @@ def _run_json(run: Run | None) -> dict[str, object] | None:
 def trials_json(trials: Sequence[Trial]) -> str:
     proofs = [
         {
-            "image": trial.bench.image,
+            "image": trial.runner.image,
             "distribution": trial.distribution,
             "version": trial.version,
             "patch": trial.patch.name,
@@ -43,12 +43,12 @@ def trials_text(trials: Sequence[Trial]) -> str:
         without, patched = (run.outcome.replace("-", " ") if run else "-" for run in runs.values())
         summary = result.replace("-", " ")
         if result == prove.FAILED:
-            notes += ["", f"{trial.patch.label} in {trial.bench.image}: {reason}"]
+            notes += ["", f"{trial.patch.label} in {trial.runner.image}: {reason}"]
             for side, run in runs.items():
                 notes += _output(f"{side} the patch", run)
         elif result != prove.PROVED:
             summary += f": {reason}"
-        rows.append((trial.bench.image, trial.patch.label, without, patched, summary))
+        rows.append((trial.runner.image, trial.patch.label, without, patched, summary))
     return "\n".join([table(rows), *map(printable, notes)])
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from packaging.version import InvalidVersion, Version
 
 from bakeproof.core.text import printable
-from bakeproof.host.proofs.containers import ProofContainer, release_archive, side_by_side
+from bakeproof.host.proofs.containers import ProofRunner, release_archive, run_in_parallel
 from bakeproof.host.tools.state import progress
 from bakeproof.patch.hunks import Conflict
 from bakeproof.patch.ledger import APPLIED, FIXED
@@ -91,25 +91,25 @@ class PatchStatus:
 def try_series(package: Package, series: Sequence[Fix]) -> list[PatchStatus]:
     """Apply in memory each patch that fits, whatever its range. The nearest line's goes first."""
     name, version = package.distribution.name, package.distribution.version
-    standings = []
+    statuses = []
     for fix in series:
         declared, chosen = fix.choose(version)
         candidates = [chosen] if declared == APPLIED else fix.nearest_first(Version(version))
-        standing = PatchStatus(name, version, candidates[0], declared, before=_changes(package))
+        entry = PatchStatus(name, version, candidates[0], declared, before=_changes(package))
         snapshot = package.pending
         for patch in candidates:
             try:
                 apply_patch(package, patch)
-                standing.patch, standing.conflict = patch, None
+                entry.patch, entry.conflict = patch, None
                 break
             except Conflict as conflict:
-                standing.conflict = standing.conflict or conflict
-                standing.has_change |= already_has(package, [patch]) is not None
-        standing.after = _changes(package)
+                entry.conflict = entry.conflict or conflict
+                entry.has_change |= already_has(package, [patch]) is not None
+        entry.after = _changes(package)
         if declared == FIXED:
             package.pending = snapshot
-        standings.append(standing)
-    return standings
+        statuses.append(entry)
+    return statuses
 
 
 def _changes(package: Package) -> Changes:
@@ -118,37 +118,37 @@ def _changes(package: Package) -> Changes:
 
 def run_proofs(
     package: Package,
-    standings: Sequence[PatchStatus],
-    benches: Sequence[ProofContainer],
+    statuses: Sequence[PatchStatus],
+    runners: Sequence[ProofRunner],
     jobs: int,
     absent: str,
 ) -> None:
-    """Run each proof on the release. `absent` is the reason to give if there are no benches."""
+    """Run each proof on the release. `absent` is the reason to give if there are no runners."""
     name, version = package.distribution.name, package.distribution.version
-    usable = [bench for bench in benches if bench.version_of(name)]
-    usable.sort(key=lambda bench: _distance(version, bench.version_of(name) or ""))
+    usable = [runner for runner in runners if runner.version_of(name)]
+    usable.sort(key=lambda runner: _distance(version, runner.version_of(name) or ""))
     release = release_archive(Path(package.location)) if usable else b""
 
-    def run(standing: PatchStatus) -> None:
-        patch = standing.patch
+    def run(entry: PatchStatus) -> None:
+        patch = entry.patch
         if not patch.proof:
-            standing.not_run = "there is none"
+            entry.not_run = "there is none"
             return
-        standing.not_run = absent or f"no built image has patches of {name}"
+        entry.not_run = absent or f"no built image has patches of {name}"
         # The nearest image's dependencies are the likeliest to fit, and two tries are enough.
-        for bench in usable[:2]:
-            without = bench.run_on_release(name, patch, release, standing.before)
-            progress(printable(f"{patch.label} on {package} in {bench.image}: {without.outcome}"))
-            if standing.without is None or without.outcome != BROKEN:
-                standing.image, standing.without = bench.image, without
-                standing.not_run = f"in {bench.image}, {without.reason}"
+        for runner in usable[:2]:
+            without = runner.run_on_release(name, patch, release, entry.before)
+            progress(printable(f"{patch.label} on {package} in {runner.image}: {without.outcome}"))
+            if entry.without is None or without.outcome != BROKEN:
+                entry.image, entry.without = runner.image, without
+                entry.not_run = f"in {runner.image}, {without.reason}"
             if without.outcome != BROKEN:
-                standing.not_run = ""
-                if without.outcome != PASSES and not standing.conflict:
-                    standing.with_patch = bench.run_on_release(name, patch, release, standing.after)
+                entry.not_run = ""
+                if without.outcome != PASSES and not entry.conflict:
+                    entry.with_patch = runner.run_on_release(name, patch, release, entry.after)
                 return
 
-    side_by_side(run, standings, jobs, usable)
+    run_in_parallel(run, statuses, jobs, usable)
 
 
 def _distance(first: str, second: str) -> list[float]:

@@ -91,7 +91,7 @@ def _scan_copy(docker: Docker, candidate: Candidate, syft: Path, options: list[s
 
 
 def attach_sbom(repository: Repository, image: Manifest, sbom: dict[str, Any]) -> Descriptor:
-    """Uploads the SBOM, and returns the entry that ties it to `image` in an index."""
+    """Uploads the SBOM, and returns the entry that links it to `image` in an index."""
     subject = {"name": repository.name, "digest": {"sha256": image.digest.partition(":")[2]}}
     statement = {
         "_type": "https://in-toto.io/Statement/v0.1",
