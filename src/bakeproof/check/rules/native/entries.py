@@ -13,7 +13,7 @@ from bakeproof.check.rules.native.inventory import Inventory
 from bakeproof.check.rules.required_packages import Required
 from bakeproof.core.image_text import read_bytes
 from bakeproof.elf.dynamic import Elf
-from bakeproof.elf.file import MAGIC
+from bakeproof.elf.header import MAGIC
 from bakeproof.pyenv.distribution import Distribution
 
 log = logging.getLogger(__name__)

@@ -1,0 +1,36 @@
+"""The text search for imports, held to Python's own parser."""
+
+import ast
+from importlib.util import resolve_name
+
+import pytest
+
+from bakeproof.pyenv.import_statements import find_imports
+
+ANY_TEXT = [
+    "import a.b as c, d",
+    "from a.b import c as d, e",
+    "from . import a\nfrom ..b import *",
+    "from a import (\n    b,\n    c as d,\n)",
+    "def f():\n    import a\nreimport = important = 1",
+]
+WITHOUT_COMMENTS = ["import a; import b", "if x: from a import b", "from a import b as \\\n    c"]
+WITH_COMMENTS = ["# then: import (\nimport a  # b, c\nf()", "from a import (  # b\n    c,\n)"]
+
+
+def parsed(text):
+    for node in ast.walk(ast.parse(text)):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            module = "." * getattr(node, "level", 0) + (getattr(node, "module", None) or "")
+            names = tuple((alias.name, alias.asname or "") for alias in node.names)
+            yield node.col_offset == 0, resolve_name(module, "top.pkg"), names
+
+
+@pytest.mark.parametrize(
+    ("text", "raw"),
+    [(text, False) for text in ANY_TEXT + WITHOUT_COMMENTS]
+    + [(text, True) for text in ANY_TEXT + WITH_COMMENTS],
+)
+def test_it_finds_what_the_parser_does(text, raw):
+    found = find_imports(f"\n{text}\n", "top.pkg", raw=raw)
+    assert [(one.top_level, one.from_module, one.names) for one in found] == list(parsed(text))
