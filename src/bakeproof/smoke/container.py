@@ -16,6 +16,8 @@ from bakeproof.core.image_paths import CONTRACT_PATH
 from bakeproof.host.docker.bakeproof_container import Invocation, copy_bakeproof
 from bakeproof.host.docker.client import Docker
 from bakeproof.host.docker.scratch_container import scratch_container
+from bakeproof.profiles.engines import ENGINES
+from bakeproof.profiles.packages import PACKAGES
 
 SCRATCH = "/run/bakeproof-smoke"
 # As OpenShift runs a pod: a UID with no passwd entry, in group 0.
@@ -29,7 +31,6 @@ _SETTINGS = {
     "DO_NOT_TRACK": "1",
     "LMCACHE_TRACK_USAGE": "false",
 }
-_NO_DEVICE = {"VLLM_TARGET_DEVICE": "cpu", "TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
 _LIST_DISTRIBUTIONS = """
 import importlib.metadata, json, re
 found = [one.metadata for one in importlib.metadata.distributions() if one.metadata.get("Name")]
@@ -75,7 +76,11 @@ class Container:
     @cached_property
     def without_device(self) -> str:
         """Shell text that lets vLLM start with no accelerator, as the gate's probes do."""
-        settings = self.contract.get("probe", {}).get("env", {}) if self.contract else _NO_DEVICE
+        if self.contract:
+            settings = self.contract.get("probe", {}).get("env", {})
+        else:
+            profiles = (*ENGINES, *PACKAGES)
+            settings = {name: value for p in profiles for name, value in p.probe_env.items()}
         return "\n".join(
             f"export {shlex.quote(f'{name}={value}')}"
             for name, value in expanded(settings, self.env).items()
