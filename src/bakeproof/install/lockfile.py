@@ -1,4 +1,4 @@
-"""Reads requirements files."""
+"""Reads the two kinds of file in pip's format: requirements files, and locks."""
 
 import re
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 
 from bakeproof.core.errors import BakeproofError
+from bakeproof.install.pins import parse_lock as parse_lock
 
 
 def requirement_lines(file: Path, _parents: tuple[Path, ...] = ()) -> list[str]:
