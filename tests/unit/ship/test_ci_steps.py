@@ -125,7 +125,7 @@ def test_findings_stay_text_in_the_summary():
     kinds = [token.type for token in tokens]
     assert "error: 1, warning: 1, waived: 0" in markdown
     assert markdown.index("comes first") < markdown.index("<img")
-    assert (kinds.count("heading_open"), kinds.count("td_open")) == (1, 10)
+    assert (kinds.count("heading_open"), kinds.count("td_open")) == (1, 12)
     assert not {"html_inline", "html_block", "link_open"} & set(kinds)
     spans = [token.content for token in tokens if token.type == "code_inline"]
     assert MARKUP.replace("\n", "\\n") in spans
