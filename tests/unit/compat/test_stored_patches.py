@@ -3,9 +3,11 @@
 import json
 import re
 import shutil
+from dataclasses import asdict
 
 import pytest
 
+from bakeproof.install.pins import parse_lock
 from support.dists import fake_python, install, write_files
 from support.index import add_wheel, serve_index
 from support.released import TODAY, lost_keys, lost_values
@@ -111,8 +113,8 @@ def test_patch_status_gives_the_same_answers(release, tmp_path):
 
 def test_every_lock_gives_the_same_pins(release):
     locks = [file.with_suffix(".lock") for file in release.path.glob("dockerfiles/*/*.in")]
-    old, new = (
-        json.loads(tree.python("-c", PRINT_PINS, *locks).stdout) for tree in (release, TODAY)
-    )
+    old = json.loads(release.python("-c", PRINT_PINS, *locks).stdout)
+    pins = [[asdict(pin) for pin in parse_lock(lock.read_text())] for lock in locks]
+    new = json.loads(json.dumps(pins))  # so that tuples are lists on both sides
     assert locks and all(old)
     assert not lost_values(old, new)
