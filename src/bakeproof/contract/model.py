@@ -53,13 +53,13 @@ class Contract:
 
 
 def split_command(command: str) -> tuple[dict[str, str], list[str]]:
-    """A command's leading NAME=value settings, and its words. No shell is involved."""
+    """A command's leading NAME=value variables, and its words. No shell is involved."""
     words = shlex.split(command)
-    settings = {}
+    variables = {}
     while words and "=" in words[0] and words[0].partition("=")[0].isidentifier():
         name, _, value = words.pop(0).partition("=")
-        settings[name] = value
-    return settings, words
+        variables[name] = value
+    return variables, words
 
 
 def expanded(probe_env: Mapping[str, str], env: Mapping[str, str]) -> dict[str, str]:

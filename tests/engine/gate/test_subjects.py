@@ -30,6 +30,14 @@ def test_an_image_is_held_to_its_own_contract_and_left_as_it_was(docker, image):
     assert bakeproof("check", made, "--print-contract").stdout == IMPORTS_APP
 
 
+def test_a_probe_s_finding_has_a_code_and_a_package_and_is_traced(image, contract):
+    made = image(package("app", "raise ValueError"))
+    result = bakeproof("check", "-v", made, contract(IMPORTS_APP), "--format=json")
+    (error,) = (row for row in json.loads(result.stdout)["findings"] if row["severity"] == "error")
+    assert (error["code"], error["package"]) == ("import-failed", "app")
+    assert "ran import app with UID 0: status 1" in result.stderr
+
+
 def test_an_image_with_no_python_is_probed_from_outside(image, debian_image, contract):
     tool = ('#!/bin/sh\n[ "$(id -u)" = 0 ] || { echo "error: not root"; exit 1; }\n', 0o755)
     crashes = ("#!/bin/sh\nsh -c 'kill -SEGV $$'\nexit\n", 0o755)

@@ -10,6 +10,7 @@ from bakeproof.check.rules.jit import TOOLCHAINS
 from bakeproof.check.rules.launch import entry_module
 from bakeproof.check.rules.required import is_in_workdir
 from bakeproof.contract.model import split_command
+from bakeproof.profiles.packages import COMPILERS
 
 _log = logging.getLogger(__name__)
 
@@ -23,7 +24,7 @@ def plan_probes(subject: Subject, cannot_start: Container[str]) -> list[Probe]:
             _log.debug("%s gets no probe: the files show that it can't start", name)
     for command in contract.commands:
         if command not in cannot_start:
-            settings, words = split_command(command)
+            variables, words = split_command(command)
             path = subject.which(words[0]) or words[0]
             probes.append(
                 Probe(
@@ -31,7 +32,7 @@ def plan_probes(subject: Subject, cannot_start: Container[str]) -> list[Probe]:
                     f"`{command}`",
                     path,
                     tuple(words),
-                    settings,
+                    variables,
                     package=subject.package_of(path),
                 )
             )
@@ -44,7 +45,17 @@ def plan_probes(subject: Subject, cannot_start: Container[str]) -> list[Probe]:
             toolchain = TOOLCHAINS[name](subject)
             label = f"a trial of {toolchain.title}'s JIT compiler"
             argv = ("/bin/sh", "-c", toolchain.script)
-            probes.append(Probe("jit", label, name, argv, needs_workdir=False, hint=toolchain.hint))
+            probes.append(
+                Probe(
+                    "jit",
+                    label,
+                    name,
+                    argv,
+                    needs_workdir=False,
+                    hint=toolchain.hint,
+                    package=COMPILERS[name].distribution,
+                )
+            )
     return probes
 
 

@@ -16,7 +16,7 @@ class Probe:
     label: str  # such as "import vllm"
     path: str  # for the finding
     argv: tuple[str, ...]
-    settings: Mapping[str, str] = field(default_factory=dict)
+    variables: Mapping[str, str] = field(default_factory=dict)
     needs_workdir: bool = True
     hint: str = ""
     chain: tuple[str, ...] = ()

@@ -114,7 +114,7 @@ class _Session:
         contract = self._subject.contract
         image = {"HOME": account.home, **self._subject.env}
         added = expanded(contract.probe_env, image)
-        env = {**image, **added, **probe.settings}
+        env = {**image, **added, **probe.variables}
         env["PYTHONDONTWRITEBYTECODE"] = "1"
         if self._standins:
             folders = [env.get("LD_LIBRARY_PATH", ""), self._standins]

@@ -64,8 +64,8 @@ def check_commands(subject: Subject) -> dict[str, Finding]:
     """The contract's commands that can't start, each with the reason."""
     findings = {}
     for command in subject.contract.commands:
-        settings, words = split_command(command)
-        if "PATH" in settings or "PATH" in subject.contract.probe_env:
+        variables, words = split_command(command)
+        if "PATH" in variables or "PATH" in subject.contract.probe_env:
             _log.debug("`%s` is left to its probe, which has a PATH of its own", command)
             continue
         if fault := line_fault(subject, words):
