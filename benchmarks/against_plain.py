@@ -40,7 +40,7 @@ target "plain" {
 """
 
 
-class ProofContainer:
+class Bench:
     def __init__(self, docker: Docker) -> None:
         self.docker = docker
         self.tags: list[str] = []
@@ -92,7 +92,7 @@ def edit(file: Path, pattern: str, replacement: str) -> str:
     return before
 
 
-def measure(bench: ProofContainer) -> Iterator[Figure]:
+def measure(bench: Bench) -> Iterator[Figure]:
     """Both ways are built at the start and at the end, since a shared machine's speed drifts."""
     plain_times = [bench.bake("plain", "plain", "--no-cache")]
     cold_times = [bench.bake("cuda", "cold", "--no-cache")]
@@ -117,7 +117,7 @@ def measure(bench: ProofContainer) -> Iterator[Figure]:
     )
 
 
-def compare_images(bench: ProofContainer, ours: tuple[Layer, ...]) -> Iterator[Figure]:
+def compare_images(bench: Bench, ours: tuple[Layer, ...]) -> Iterator[Figure]:
     size, plain_size = total_size(ours), total_size(bench.layers("plain"))
     sizes = f"{human_size(size)}, plain {human_size(plain_size)}"
     yield Figure("Image size", size / plain_size, 0.95, "x", sizes)
@@ -128,7 +128,7 @@ def compare_images(bench: ProofContainer, ours: tuple[Layer, ...]) -> Iterator[F
     yield Figure("vllm --version", start / plain_start, 0.5, "x", starts)
 
 
-def bake_with_edited_patch(bench: ProofContainer, run: int) -> float:
+def bake_with_edited_patch(bench: Bench, run: int) -> float:
     patch = next(Path("patches/vllm").glob("001_*.patch"))
     original = edit(patch, r"^(\+\s*# .*)$", rf"\1 (edit {run})")
     seconds = bench.bake("cuda", f"patch{run}")
@@ -136,7 +136,7 @@ def bake_with_edited_patch(bench: ProofContainer, run: int) -> float:
     return seconds
 
 
-def measure_bumps(bench: ProofContainer, ours: tuple[Layer, ...]) -> Iterator[Figure]:
+def measure_bumps(bench: Bench, ours: tuple[Layer, ...]) -> Iterator[Figure]:
     def new_layers(name: str, tag: str, percent: float) -> Figure:
         size = bench.to_pull(ours, tag)
         share = 100 * size / total_size(ours)
@@ -161,7 +161,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--plot", type=Path, metavar="FILE", help="also draw the figures as SVG")
     plot = parser.parse_args().plot
-    bench = ProofContainer(engine.connect())
+    bench = Bench(engine.connect())
     figures = []
     with tempfile.TemporaryDirectory(prefix="bakeproof-bench-") as copy:
         bakeproof("init", copy)

@@ -4,9 +4,9 @@
 DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 # What a build stores in its image.
-KEPT_FOLDER = "/usr/share/bakeproof"
-BASELINE_PATH = f"{KEPT_FOLDER}/baseline.json"
-CONTRACT_PATH = f"{KEPT_FOLDER}/contract.toml"
-LEDGER_PATH = f"{KEPT_FOLDER}/patches.json"
-REHEARSAL_PATH = f"{KEPT_FOLDER}/rehearsal"
-REPORT_PATH = f"{KEPT_FOLDER}/report.json"
+RECORDS_FOLDER = "/usr/share/bakeproof"
+BASELINE_PATH = f"{RECORDS_FOLDER}/baseline.json"
+CONTRACT_PATH = f"{RECORDS_FOLDER}/contract.toml"
+LEDGER_PATH = f"{RECORDS_FOLDER}/patches.json"
+REHEARSAL_PATH = f"{RECORDS_FOLDER}/rehearsal"
+REPORT_PATH = f"{RECORDS_FOLDER}/report.json"

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from bakeproof.check.finding import Finding
-from bakeproof.core.image_paths import KEPT_FOLDER
+from bakeproof.core.image_paths import RECORDS_FOLDER
 from bakeproof.host.check.image_check import check_image
 from bakeproof.host.diff.layers import Layer, Pull, image_layers, pull_between
 from bakeproof.host.diff.packages import python_packages, system_packages
@@ -100,7 +100,7 @@ def _read(docker: Docker, name: str, check: bool) -> Contents:
 
 def _report_is_last(layers: tuple[Layer, ...]) -> bool:
     """An image derived from one of ours inherits a report that says nothing about it."""
-    return bool(layers) and KEPT_FOLDER in layers[-1].created_by
+    return bool(layers) and RECORDS_FOLDER in layers[-1].created_by
 
 
 def _changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[Change]:
