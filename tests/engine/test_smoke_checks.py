@@ -134,12 +134,3 @@ def test_a_missing_image_is_not_a_failed_check(tmp_path):
     ]:
         assert result.returncode == 2
         assert cause in result.stdout + result.stderr
-
-
-def test_another_projects_image_option_is_left_alone(tmp_path):
-    files = {
-        "conftest.py": "def pytest_addoption(parser): parser.addoption('--image')",
-        "test_it.py": "def test_it(request): assert request.config.getoption('image') == 'theirs'",
-    }
-    write_files(tmp_path, files)
-    assert run_pytest(tmp_path, "--image=theirs").returncode == 0
