@@ -22,6 +22,8 @@ class Symbol:
     returns: int | str = 0  # a str is returned as a `const char *`
     version: str | None = None
     size: int | None = None
+    # Instead, it returns `calls(its own name, its first argument, its second argument)`.
+    calls: str | None = None
 
 
 def write_library(
@@ -52,6 +54,7 @@ def write_library(
     listed = (Symbol(symbol) if isinstance(symbol, str) else symbol for symbol in symbols)
     defined = list({(symbol.name, symbol.version): symbol for symbol in listed}.values())
     version_names = sorted({*versions, *(s.version for s in defined if s.version)})
+    imports = list(dict.fromkeys([*imports, *(s.calls for s in defined if s.calls)]))
     names = [*imports, *(symbol.name for symbol in defined)]
 
     strings = StringTable()
@@ -65,8 +68,13 @@ def write_library(
     contents = {".text": bytearray(), ".data": bytearray(padded(bytes(8 * len(imports))))}
     rows: list[tuple[int, int, str | None, int, int]]
     rows = [(strings.add(name), GLOBAL, None, 0, 0) for name in imports]
+    forwarders = []
     for symbol in defined:
-        if symbol.size is None:
+        if symbol.calls:
+            forwarders.append((len(contents[".text"]), imports.index(symbol.calls)))
+            home, kind = ".text", FUNCTION
+            body = target.forward(0, 0) + symbol.name.encode() + b"\0"
+        elif symbol.size is None:
             home, kind, body = ".text", FUNCTION, target.function(symbol.returns)
         else:
             home, kind, body = ".data", OBJECT, bytes(max(symbol.size, 1))
@@ -89,6 +97,11 @@ def write_library(
     sections[".rela.dyn"] = bytes(24 * len(imports))
     sections[".dynamic"] = bytes(16 * (len(entries) + len(pointers) + 1))
     layout = Layout(sections)
+    for offset, number in forwarders:
+        word = layout.address(".data") + 8 * number
+        code = target.forward(layout.address(".text") + offset, word)
+        contents[".text"][offset : offset + len(code)] = code
+    sections[".text"] = bytes(contents[".text"])
     sections[".dynsym"] = bytes(24) + b"".join(_symbol_row(layout, *row) for row in rows)
     sections[".rela.dyn"] = b"".join(
         struct.pack("<QIIq", layout.address(".data") + 8 * n, target.pointer_relocation, n + 1, 0)
