@@ -129,6 +129,12 @@ target "tools" {
   target     = "tools"
 }
 
+target "standins" {
+  inherits = ["tools"]
+  target   = "standins"
+  contexts = { bakeproof = BAKEPROOF_SOURCE }
+}
+
 target "wheel-installer" {
   inherits = ["tools"]
   target   = "wheel-installer"
@@ -156,6 +162,7 @@ target "_overlay" {
   dockerfile = "dockerfiles/Dockerfile"
   contexts = {
     tools        = "target:tools"
+    standins     = "target:standins"
     bakeproof    = BAKEPROOF_SOURCE
     contract     = "dockerfiles"
     requirements = "dockerfiles"

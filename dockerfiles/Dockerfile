@@ -1,5 +1,5 @@
 # The overlay: what every image gets on top of its base. docker-bake.hcl supplies the contexts
-# `base`, `tools`, `bakeproof`, `contract`, `requirements` and `patches`.
+# `base`, `tools`, `standins`, `bakeproof`, `contract`, `requirements` and `patches`.
 # hadolint global ignore=DL3002,DL3006,DL3022,DL3066
 
 ARG START=schedulable
@@ -71,8 +71,9 @@ ARG EXPECTED_VLLM
 RUN --network=none --mount=from=kit,source=/tools,target=/run/tools \
     --mount=from=contract,target=/run/contract --mount=from=patches,target=/run/patches \
     --mount=from=baseline,source=/baseline.json,target=/run/baseline.json \
+    --mount=from=standins,target=/run/standins \
     /run/tools/bin/run-module bakeproof check --here --contract "/run/contract/$CONTRACT" \
-        --patches /run/patches --baseline /run/baseline.json \
+        --patches /run/patches --baseline /run/baseline.json --standins /run/standins \
         --require "vllm${EXPECTED_VLLM:+==$EXPECTED_VLLM}" --keep /report
 
 # The report comes from the gate, so no image can be built without passing it.

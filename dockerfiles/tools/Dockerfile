@@ -13,6 +13,20 @@ RUN --mount=source=dockerfiles/tools,target=/run/tools \
         --root-user-action=ignore --require-hashes --target /fetched -r /run/tools/tools.lock \
     && find /fetched -name '*.so' -delete
 
+FROM fetch AS compile-standins
+RUN --mount=source=dockerfiles/tools/bin/with-network,target=/run/bin/with-network \
+    --mount=source=dockerfiles/tools/zig.lock,target=/run/zig.lock \
+    --mount=type=secret,id=ca --mount=type=secret,id=index \
+    /run/bin/with-network pip install --quiet --no-cache-dir --no-compile \
+        --root-user-action=ignore --require-hashes --target /zig -r /run/zig.lock
+RUN --network=none --mount=from=bakeproof,source=install/standins.py,target=/run/standins.py \
+    --mount=from=bakeproof,source=dryrun/standins/c,target=/run/c \
+    python3 -IB /run/standins.py /zig/ziglang/zig /run/c /standins
+
+# The libraries that pretend to be a device in the gate's dry run.
+FROM scratch AS standins
+COPY --from=compile-standins /standins /
+
 FROM scratch AS tools
 COPY dockerfiles/tools/bin /tools/bin
 COPY --from=fetch /fetched/bin/uv /fetched/bin/patchelf /tools/bin/

@@ -15,6 +15,7 @@ class Options:
     python: str | None = None
     baseline: Baseline | None = None
     patches: Path | None = None
+    standins: str | None = None  # the folder of the dry run's compiled stand-ins
     static: bool = False
     sizes: bool = False
     config_only: bool = False

@@ -54,6 +54,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("for build steps, with --here or --root").add_argument
     add("--patches", type=Path, metavar="DIR", help="the patch series that it must hold")
+    add("--standins", metavar="DIR", help="the compiled stand-ins, for a dry run")
     add("--keep", type=Path, metavar="DIR", help="write the report, contract and baseline there")
     add("--write-baseline", type=Path, metavar="FILE", help="record a base's findings, and stop")
     add("--write-standins", type=Path, metavar="DIR", help="write driver stand-ins, and stop")
@@ -90,7 +91,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _check_image(args: argparse.Namespace, options: Options, env: dict[str, str]) -> int:
-    for name in ("patches", "keep", "write_baseline", "write_standins"):
+    for name in ("patches", "standins", "keep", "write_baseline", "write_standins"):
         if getattr(args, name):
             raise BakeproofError(f"--{name.replace('_', '-')} goes with --here or --root")
     if os.path.isdir(args.image) and args.image.startswith(("/", ".")):
@@ -132,6 +133,7 @@ def _options(args: argparse.Namespace) -> Options:
         python=args.python,
         baseline=baselines.load_baseline(args.baseline) if args.baseline else None,
         patches=args.patches,
+        standins=args.standins,
         static=args.static,
         sizes=args.format in ("html", "json") or args.keep is not None,
     )

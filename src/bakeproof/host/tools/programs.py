@@ -29,13 +29,14 @@ def ensure(name: str, program: str | None = None) -> Path:
             )
 
     digest = hashlib.sha256(lock.read_bytes()).hexdigest()[:8]
-    return _find(_once(name, f"{name}-{digest}", fetch), program or name)
+    return _find(made_once(f"fetching {name}", f"{name}-{digest}", fetch), program or name)
 
 
 def debian_tree(*packages: str, suite: str = apt.SUITE) -> Path:
     """A folder with those Debian packages unpacked in it."""
     folder = f"debian-{suite}-{'+'.join(packages)}"
-    return _once(", ".join(packages), folder, lambda prefix: apt.unpack(packages, prefix, suite))
+    task = f"fetching {', '.join(packages)}"
+    return made_once(task, folder, lambda prefix: apt.unpack(packages, prefix, suite))
 
 
 def debian_program(name: str) -> Path:
@@ -43,13 +44,13 @@ def debian_program(name: str) -> Path:
     return _find(debian_tree(name), name)
 
 
-def _once(label: str, folder: str, fetch: Callable[[Path], None]) -> Path:
+def made_once(task: str, folder: str, fetch: Callable[[Path], None]) -> Path:
     prefix = home() / "tools" / folder
     # Written last: an interrupted fetch is started over.
     complete = prefix / ".complete"
     with exclusive(folder):
         if not complete.exists():
-            progress(f"fetching {label}")
+            progress(task)
             shutil.rmtree(prefix, ignore_errors=True)
             prefix.mkdir(parents=True)
             fetch(prefix)

@@ -1,0 +1,7 @@
+// Notes events for the runner. dryrun/hook/events.py names their kinds.
+#pragma once
+
+#define EXPORT __attribute__((visibility("default")))
+
+// Appends one line to the trace, unless this process has already noted the same.
+void trace(const char *kind, const char *text);
