@@ -16,7 +16,7 @@ LAYERS = [
     {"smoke"},
     {"host"},
     {"check", "doctor", "install"},
-    {"patch", "relink"},
+    {"dryrun", "patch", "relink"},
     {"contract"},
     {"profiles"},
     {"pyenv"},

@@ -8,6 +8,7 @@ from bakeproof.check.policy.merging import as_breakages
 from bakeproof.check.rule import Needs, Process, Result, Rule
 from bakeproof.check.rules import (
     calls,
+    device_code,
     jit,
     launch,
     leftovers,
@@ -16,6 +17,7 @@ from bakeproof.check.rules import (
     packages,
     patches,
     required,
+    servers,
     users,
 )
 from bakeproof.contract.model import Contract
@@ -94,6 +96,15 @@ RULES = [
         Process.FORKED_LATE,
     ),
     Rule(
+        "device code",
+        device_code.check_device_code,
+        Needs.FILES,
+        ("device",),
+        device_code.CODES,
+        Process.FORKED_LATE,
+        in_baseline=False,
+    ),
+    Rule(
         "required files",
         lambda context: _required(required.check_files(context.subject)),
         Needs.FILES,
@@ -123,6 +134,7 @@ RULES = [
         prepare=live.prepare,
         fallback=live.check_without_running,
     ),
+    Rule("servers", servers.check_servers, Needs.LIVE, ("server",), servers.CODES),
 ]
 
 

@@ -34,6 +34,15 @@ class Waiver:
 
 
 @dataclass(frozen=True)
+class Server:
+    """A command whose server must answer at `url`: a GET, or a POST of `request` as JSON."""
+
+    command: str
+    url: str
+    request: str = ""
+
+
+@dataclass(frozen=True)
 class Contract:
     """Distribution names, in `patches` and in `distributions`, are canonical."""
 
@@ -45,6 +54,9 @@ class Contract:
     files: tuple[str, ...] = ()
     jit: tuple[str, ...] = ()
     any_user: bool = False
+    devices: tuple[str, ...] = ()  # code for each is checked, and the first gets a dry run
+    offline: bool = False
+    servers: tuple[Server, ...] = ()
     host_libraries: tuple[str, ...] = ()
     probe_env: Mapping[str, str] = field(default_factory=dict)
     probe_timeout: float = DEFAULT_PROBE_TIMEOUT

@@ -46,6 +46,8 @@ _TABLES = {
         "files": _Key("files", values.absolute_path, is_list=True),
         "jit": _Key("jit", partial(values.choice, choices=JIT_COMPILERS), is_list=True),
         "any_user": _Key("any_user", values.flag),
+        "devices": _Key("devices", values.device, is_list=True),
+        "offline": _Key("offline", values.flag),
     },
     "host": {"libraries": _Key("host_libraries", values.library_name, is_list=True)},
     "probe": {

@@ -12,6 +12,7 @@ from packaging.utils import canonicalize_name
 from bakeproof.contract.model import split_command
 from bakeproof.core.text import nearest
 from bakeproof.elf.dynamic import ANCHORED
+from bakeproof.profiles.devices import find_device
 
 MAX_TIMEOUT = 24 * 3600
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
@@ -56,6 +57,14 @@ def choice(value: Any, choices: tuple[str, ...]) -> str:
 def keyword(value: Any) -> str:
     """The name of a check or a code. Which ones exist is for the gate's registry to say."""
     return text(value).lower()
+
+
+def device(value: Any) -> str:
+    name = text(value)
+    try:
+        return find_device(name).name
+    except ValueError as error:
+        raise ValueError(f"can't be used: {error}") from None
 
 
 def seconds(value: Any) -> float:

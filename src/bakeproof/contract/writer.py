@@ -28,6 +28,8 @@ def dump_contract(contract: Contract) -> str:
             files=contract.files,
             jit=contract.jit,
             any_user=contract.any_user,
+            devices=contract.devices,
+            offline=contract.offline,
         ),
         _section("[host]", libraries=contract.host_libraries),
         _section(

@@ -1,0 +1,1 @@
+"""Starts vLLM on a pretended device, and sends it requests. Runs inside the image."""

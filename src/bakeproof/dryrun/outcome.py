@@ -1,0 +1,59 @@
+"""What came of a dry run. It holds no time and no scratch path, so that reports repeat."""
+
+import enum
+import json
+from dataclasses import asdict, dataclass
+from typing import Any
+
+
+class Kind(str, enum.Enum):
+    EXCEPTION = "exception"
+    CRASH = "crash"  # a signal ended a process
+    HANG = "hang"
+    EXIT = "exit"  # it ended with no exception, as it does for a bad flag
+    BAD_REPLY = "bad-reply"
+    NO_KERNEL = "no-kernel"  # a kernel had no code for the device
+
+
+@dataclass(frozen=True)
+class Cause:
+    kind: Kind
+    step: str  # "start", or the name of a request
+    summary: str  # one line, such as "AttributeError: ..."
+    exception_type: str = ""
+    files: tuple[str, ...] = ()  # those on the way to it, the innermost last
+    stack: str = ""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    device: str | None
+    answered: bool = False  # every request was
+    replies: tuple[str, ...] = ()  # the names of the requests that were answered
+    # Set only if the image is at fault. What the stand-ins may have caused is in `not_checked`.
+    cause: Cause | None = None
+    deviceless_steps: tuple[str, ...] = ()  # those that passed, where no device could be pretended
+    attention_backends: tuple[str, ...] = ()
+    compiled: tuple[tuple[str, str], ...] = ()  # the compiler, and what it was asked for
+    contacted: tuple[str, ...] = ()
+    imported: tuple[str, ...] = ()  # of the plan's watched modules
+    not_checked: tuple[str, ...] = ()
+
+
+def dump_outcome(outcome: Outcome) -> str:
+    return json.dumps(asdict(outcome))
+
+
+def parse_outcome(text: str) -> Outcome:
+    fields = with_tuples(json.loads(text))
+    if cause := fields.pop("cause"):
+        fields["cause"] = Cause(**{**cause, "kind": Kind(cause["kind"])})
+    return Outcome(**fields)
+
+
+def with_tuples(value: Any) -> Any:
+    if isinstance(value, list):
+        return tuple(map(with_tuples, value))
+    if isinstance(value, dict):
+        return {name: with_tuples(inner) for name, inner in value.items()}
+    return value

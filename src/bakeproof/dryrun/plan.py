@@ -1,0 +1,21 @@
+"""What a dry run is asked to do."""
+
+from dataclasses import dataclass
+
+DEFAULT_TIMEOUT = 300.0
+
+
+@dataclass(frozen=True)
+class Plan:
+    python: str  # the image's
+    vllm: str | None  # its `vllm` program, if it has one
+    vllm_version: str
+    site_folders: tuple[str, ...]  # where its packages are
+    device: str | None  # None runs only the half of vLLM that needs no device
+    standins: str | None = None  # the folder of the compiled stand-ins
+    model: str | None = None  # a folder; None generates a model
+    flags: tuple[str, ...] = ()  # for `vllm serve`
+    build_kernels: bool = True  # False lists FlashInfer's modules, and builds none
+    timeout: float = DEFAULT_TIMEOUT
+    watched_modules: tuple[str, ...] = ()  # the outcome says which of them the server imported
+    deviceless_env: tuple[tuple[str, str], ...] = ()  # what lets vLLM load with no device

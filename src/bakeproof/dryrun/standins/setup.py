@@ -1,0 +1,18 @@
+"""What a kind of stand-in hands to the runner."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+class NoStandin(Exception):
+    """The stand-ins don't fit this image. The message says why."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    env: Mapping[str, str] = field(default_factory=dict)  # replaces these in the server's
+    prepend: Mapping[str, str] = field(default_factory=dict)  # goes first in these search paths
+    shims: tuple[str, ...] = ()  # modules of the hook, each with `install()`
+    # Without these, a healthy server can't answer. A shim notes its name once it is in place.
+    needed_shims: tuple[str, ...] = ()
+    not_checked: tuple[str, ...] = ()
