@@ -62,6 +62,8 @@ class Contract:
     probe_timeout: float = DEFAULT_PROBE_TIMEOUT
     relinks: tuple[Relink, ...] = ()
     waivers: tuple[Waiver, ...] = ()
+    features: tuple[str, ...] = ()  # such as "audio" or "connector:NixlConnector"
+    dry_run: Literal["error", "warn"] = "error"  # what a failed dry run counts as
 
 
 def split_command(command: str) -> tuple[dict[str, str], list[str]]:

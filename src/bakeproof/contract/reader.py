@@ -37,6 +37,7 @@ _TOP = {
     "extends": _Key("extends", values.text),
     "patches": _Key("patches", values.distribution_name, is_list=True),
     "inherited": _Key("inherited", partial(values.choice, choices=("error", "warn"))),
+    "dry_run": _Key("dry_run", partial(values.choice, choices=("error", "warn"))),
 }
 _TABLES = {
     "require": {
@@ -48,6 +49,7 @@ _TABLES = {
         "any_user": _Key("any_user", values.flag),
         "devices": _Key("devices", values.device, is_list=True),
         "offline": _Key("offline", values.flag),
+        "features": _Key("features", values.feature, is_list=True),
     },
     "host": {"libraries": _Key("host_libraries", values.library_name, is_list=True)},
     "probe": {

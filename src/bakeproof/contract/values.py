@@ -67,6 +67,16 @@ def device(value: Any) -> str:
         raise ValueError(f"can't be used: {error}") from None
 
 
+def feature(value: Any) -> str:
+    """Which features exist is for the image to say."""
+    name = text(value)
+    if not re.fullmatch(r"[\w.-]+(:\S+)?", name):
+        raise ValueError(
+            f"holds {name!r}, which is not a feature such as audio or connector:NixlConnector"
+        )
+    return name
+
+
 def seconds(value: Any) -> float:
     if isinstance(value, bool) or not isinstance(value, (int, float)):
         raise ValueError(f"must be a number of seconds, not {describe(value)}")

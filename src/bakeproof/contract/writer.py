@@ -19,6 +19,7 @@ def dump_contract(contract: Contract) -> str:
             "",
             patches=contract.patches,
             inherited=contract.inherited if contract.inherited != "error" else None,
+            dry_run=contract.dry_run if contract.dry_run != "error" else None,
         ),
         _section(
             "[require]",
@@ -30,6 +31,7 @@ def dump_contract(contract: Contract) -> str:
             any_user=contract.any_user,
             devices=contract.devices,
             offline=contract.offline,
+            features=contract.features,
         ),
         _section("[host]", libraries=contract.host_libraries),
         _section(

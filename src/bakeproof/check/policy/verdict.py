@@ -23,6 +23,7 @@ _LOAD_ERRORS = ("ImportError", "ModuleNotFoundError")
 _WANTS_HARDWARE = re.compile(r"\b(devices?|drivers?|[GNH]PUs?|DISPLAY)\b", re.IGNORECASE)
 _PATH_OR_QUOTED_CODE = re.compile(r"\S*/\S*|`[^`]*`")
 _INHERITED = ("inherited", "from the base")
+_DRY_RUN_WARNS = ("a warning", 'the contract says dry_run = "warn"')
 _SHOWN_EFFECTS = 5
 
 
@@ -62,6 +63,9 @@ class Policy:
 
     def _weigh_breakage(self, breakage: Breakage) -> Finding:
         finding = breakage.finding
+        if finding.check == "dry-run" and self.subject.contract.dry_run == "warn":
+            details = (*finding.details, _DRY_RUN_WARNS)
+            finding = replace(finding, severity=Severity.WARNING, details=details)
         # Nobody promised that a guessed import works without the hardware.
         if self.is_inferred and _wants_hardware(breakage):
             _log.debug("%s is a warning: it was inferred, and wants a device", _name(finding))
