@@ -2,15 +2,21 @@
 
 import contextlib
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 
+from bakeproof.check.dry_run.request import gate_request
+from bakeproof.check.dry_run.start import start_dry_run
+from bakeproof.check.image.accounts import arbitrary_account
 from bakeproof.check.image.subject import Subject
+from bakeproof.check.image.system import own_account
 from bakeproof.check.options import Options
 from bakeproof.check.probes.local import CannotProbe, LocalRunner
 from bakeproof.check.probes.probe import Runner
 from bakeproof.check.probes.session import driver_standins
 from bakeproof.check.rules.native.survey import Survey
+from bakeproof.dryrun.outcome import Outcome
 
 
 @dataclass
@@ -20,6 +26,7 @@ class Context:
     # Closed when the last rule has ended.
     cleanup: contextlib.ExitStack
     make_runner: Callable[[Subject], Runner] = LocalRunner
+    is_inferred: bool = False  # whether the contract is
 
     @cached_property
     def survey(self) -> Survey:
@@ -29,6 +36,22 @@ class Context:
     def standins(self) -> str | None:
         """A folder of driver stand-ins, if the contract has host libraries. It fills `survey`."""
         return self.cleanup.enter_context(driver_standins(self.subject, self.survey))
+
+    @cached_property
+    def dry_run(self) -> Future[Outcome] | None:
+        """The gate's dry run, if it has one. The first rule that asks starts it, in a thread."""
+        subject = self.subject
+        request = gate_request(subject, self.is_inferred)
+        if request is None:
+            return None
+        runner, account = self.new_runner(), own_account(subject)
+        # Root may do whatever another user may, so one run proves both.
+        if account.uid == 0 and subject.contract.any_user and runner.can_switch_user:
+            account = arbitrary_account(subject.root)
+        pool = self.cleanup.enter_context(ThreadPoolExecutor(1))
+        self.cleanup.callback(runner.close)
+        arguments = (subject, runner, account, request, self.options.standins)
+        return pool.submit(start_dry_run, *arguments, subject.contract.imports)
 
     def new_runner(self) -> Runner:
         """A live rule's only way to run something. The gate reports CannotProbe as not checked."""

@@ -55,7 +55,8 @@ def run_gate(
         _read_metadata(subject)
         if options.sizes:
             sizing = cleanup.enter_context(Background("size", measure_packages, subject))
-        results, skipped = _run_rules(rules, Context(subject, options, cleanup, make_runner))
+        context = Context(subject, options, cleanup, make_runner, origin == "inferred")
+        results, skipped = _run_rules(rules, context)
         sizes = sizing.result() if sizing else ()
 
     not_checked = [line for result in results for line in result.not_checked]

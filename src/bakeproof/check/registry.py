@@ -9,6 +9,7 @@ from bakeproof.check.rule import Needs, Process, Result, Rule
 from bakeproof.check.rules import (
     calls,
     device_code,
+    dry_run,
     jit,
     launch,
     leftovers,
@@ -134,6 +135,7 @@ RULES = [
         prepare=live.prepare,
         fallback=live.check_without_running,
     ),
+    Rule("dry run", dry_run.check_dry_run, Needs.LIVE, ("dry-run",), dry_run.CODES),
     Rule("servers", servers.check_servers, Needs.LIVE, ("server",), servers.CODES),
 ]
 

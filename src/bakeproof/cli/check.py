@@ -63,7 +63,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     # A cancelled CI job must not leave probes, containers or an unpacked image behind.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    options, env = _options(args), _variables(args.env)
+    options, env = _options(args), read_variables(args.env)
     if args.image is not None:
         return _check_image(args, options, env)
 
@@ -139,7 +139,7 @@ def _options(args: argparse.Namespace) -> Options:
     )
 
 
-def _variables(entries: list[str]) -> dict[str, str]:
+def read_variables(entries: list[str]) -> dict[str, str]:
     for entry in entries:
         if "=" not in entry[1:]:
             raise BakeproofError(f"--env {entry} is not of the form NAME=VALUE")

@@ -19,6 +19,7 @@ COMMANDS = {
     "build": "build, check and tag images",
     "check": "tell whether an image will start",
     "explain": "say what a finding's code means",
+    "dry-run": "start vLLM on a pretended device, and send it requests",
     "patch": "apply, prove and maintain the patch series",
     "relink": "repair run paths with patchelf",
     "doctor": "tell why a server won't start in this container",
@@ -60,7 +61,7 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=summary, description=summary)
         if name == chosen:
             with host_only(name):
-                module = importlib.import_module(f"bakeproof.cli.{name}")
+                module = importlib.import_module(f"bakeproof.cli.{name.replace('-', '_')}")
             module.configure(command)
             command.set_defaults(run=module.run)
     return parser
@@ -68,7 +69,10 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
 
 def _run(arguments: list[str]) -> int:
     chosen = next((word for word in arguments if not word.startswith("-")), None)
-    args = _parser(chosen).parse_args(arguments)
+    # argparse can't take a second group of positional arguments after a flag.
+    end = arguments.index("--") if chosen == "dry-run" and "--" in arguments else len(arguments)
+    args = _parser(chosen).parse_args(arguments[:end])
+    args.passed_on = tuple(arguments[end + 1 :])
     if args.verbose:
         start_trace()
     status: int = args.run(args)

@@ -9,12 +9,11 @@ from typing import Any
 
 from bakeproof.dryrun.client import BadReply
 from bakeproof.dryrun.hook import events, failures
-from bakeproof.dryrun.outcome import Cause, Kind
+from bakeproof.dryrun.outcome import START, Cause, Kind
 from bakeproof.dryrun.server import Server, ServerHung
 from bakeproof.dryrun.trace import Event
 
 HOOK_PACKAGE = "bakeproof_hook"
-START = "start"
 _OUTPUT_LINES = 15
 _STACK_FILE = re.compile(r'File "([^"]+)"')
 

@@ -5,6 +5,8 @@ import json
 from dataclasses import asdict, dataclass
 from typing import Any
 
+START = "start"
+
 
 class Kind(str, enum.Enum):
     EXCEPTION = "exception"
@@ -28,6 +30,7 @@ class Cause:
 @dataclass(frozen=True)
 class Outcome:
     device: str | None
+    is_pretended: bool = False  # False where no stand-ins fit
     answered: bool = False  # every request was
     replies: tuple[str, ...] = ()  # the names of the requests that were answered
     # Set only if the image is at fault. What the stand-ins may have caused is in `not_checked`.

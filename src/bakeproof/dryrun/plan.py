@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 DEFAULT_TIMEOUT = 300.0
+# In the folder that the runner is given.
+PLAN_FILE, OUTCOME_FILE = "plan.json", "outcome.json"
 
 
 @dataclass(frozen=True)

@@ -15,17 +15,16 @@ from pathlib import Path
 from bakeproof.dryrun import hook
 from bakeproof.dryrun.client import CHAT, COMPLETIONS, REQUESTS, BadReply, Client
 from bakeproof.dryrun.cut_model import has_chat_template
-from bakeproof.dryrun.diagnosis import HOOK_PACKAGE, START, Diagnosis, diagnose, missing_kernel
+from bakeproof.dryrun.diagnosis import HOOK_PACKAGE, Diagnosis, diagnose, missing_kernel
 from bakeproof.dryrun.flags import read_flags
 from bakeproof.dryrun.generated_model import write_model
 from bakeproof.dryrun.hook import events
-from bakeproof.dryrun.outcome import Outcome, dump_outcome, with_tuples
-from bakeproof.dryrun.plan import Plan
+from bakeproof.dryrun.outcome import START, Outcome, dump_outcome, with_tuples
+from bakeproof.dryrun.plan import OUTCOME_FILE, PLAN_FILE, Plan
 from bakeproof.dryrun.server import Server, ServerEnded, ServerHung
 from bakeproof.dryrun.standins.choice import set_up
 from bakeproof.dryrun.standins.setup import NoStandin, Setup
 
-PLAN_FILE, OUTCOME_FILE = "plan.json", "outcome.json"
 _FAILURES = (ServerEnded, ServerHung, BadReply)
 
 
@@ -93,7 +92,7 @@ def _serve(plan: Plan, setup: Setup, folder: Path) -> Outcome:
     flags = read_flags(plan.flags)
     client = Client(flags.port or _free_port(), flags.api_key or os.environ.get("VLLM_API_KEY"))
     command, env = serve_command(plan, client.port), server_env(plan, setup, folder)
-    outcome = Outcome(plan.device, not_checked=setup.not_checked)
+    outcome = Outcome(plan.device, is_pretended=True, not_checked=setup.not_checked)
     with started(command, env, folder / "serve", plan.timeout) as server:
         step, first_event = START, 0
         try:

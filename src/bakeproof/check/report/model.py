@@ -73,26 +73,27 @@ def dump_report(report: Report) -> str:
         "subject": report.subject,
         "contract": report.contract,
         "summary": {level.value: len(report.with_severity(level)) for level in Severity},
-        "findings": [
-            {
-                "check": finding.check,
-                "severity": finding.severity.value,
-                "path": finding.path,
-                "message": finding.message,
-                "hint": finding.hint,
-                "chain": finding.chain,
-                "details": [{"label": label, "text": text} for label, text in finding.details],
-                "code": finding.code,
-                "package": finding.package,
-                "edits": [{"table": e.table, "values": dict(e.values)} for e in finding.edits],
-            }
-            for finding in report.findings
-        ],
+        "findings": [finding_row(finding) for finding in report.findings],
         "passed": report.passed,
         "not_checked": report.not_checked,
         "sizes": [{"package": name, "bytes": size} for name, size in report.sizes],
     }
     return json.dumps(document, indent=2) + "\n"
+
+
+def finding_row(finding: Finding) -> dict[str, Any]:
+    return {
+        "check": finding.check,
+        "severity": finding.severity.value,
+        "path": finding.path,
+        "message": finding.message,
+        "hint": finding.hint,
+        "chain": finding.chain,
+        "details": [{"label": label, "text": text} for label, text in finding.details],
+        "code": finding.code,
+        "package": finding.package,
+        "edits": [{"table": e.table, "values": dict(e.values)} for e in finding.edits],
+    }
 
 
 def parse_report(data: str | bytes, source: str) -> Report:
@@ -103,7 +104,7 @@ def parse_report(data: str | bytes, source: str) -> Report:
         return Report(
             subject=str(document["subject"]),
             contract=str(document["contract"]),
-            findings=tuple(map(_finding, document["findings"])),
+            findings=tuple(map(parse_finding, document["findings"])),
             passed=tuple(map(str, document["passed"])),
             not_checked=tuple(map(str, document["not_checked"])),
             sizes=tuple((str(row["package"]), int(row["bytes"])) for row in document["sizes"]),
@@ -119,7 +120,7 @@ def parse_report(data: str | bytes, source: str) -> Report:
         raise BakeproofError(f"{source} is not a bakeproof report: {error}") from None
 
 
-def _finding(row: Any) -> Finding:
+def parse_finding(row: Any) -> Finding:
     return Finding(
         check=str(row["check"]),
         severity=Severity(row["severity"]),

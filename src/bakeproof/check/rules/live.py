@@ -1,18 +1,22 @@
 """Runs the contract's imports, commands and compiler trials."""
 
+from concurrent.futures import Future
+
 from bakeproof.check.context import Context
 from bakeproof.check.image.system import own_account
-from bakeproof.check.policy.merging import as_breakages
+from bakeproof.check.policy.merging import Breakage, as_breakages
 from bakeproof.check.probes import diagnosis
 from bakeproof.check.probes.plan import plan_probes
-from bakeproof.check.probes.probe import Probe
+from bakeproof.check.probes.probe import Probe, Runner
 from bakeproof.check.probes.session import FAILS_FOR_USER, run_probes
 from bakeproof.check.rule import Result
 from bakeproof.check.rules.jit import check_jit
 from bakeproof.check.rules.launch import check_commands
 from bakeproof.check.rules.required import MODULE_MISSING, check_modules
+from bakeproof.dryrun.outcome import Outcome
 
 CODES = (*diagnosis.CODES, FAILS_FOR_USER, MODULE_MISSING)
+_LOADED_BY_SERVER = ("vllm", "vllm-ascend", "torch", "torch-npu")
 
 
 def prepare(context: Context) -> None:
@@ -32,12 +36,35 @@ def check_live(context: Context) -> Result:
     caveats = runner.caveats
     if subject.contract.any_user and not runner.can_switch_user:
         caveats += ("imports and commands as an arbitrary UID: only root can become one",)
-    broken = run_probes(subject, runner, own_account(subject), probes, context.standins)
+    dry_run = context.dry_run
+    # These load most of vLLM, as the dry run does. They run only if it hasn't shown them to work.
+    waiting = [probe for probe in probes if dry_run and probe.package in _LOADED_BY_SERVER]
+    results = _run(context, runner, [probe for probe in probes if probe not in waiting])
+    covered = [probe for probe in waiting if dry_run and _is_covered(probe, dry_run)]
+    results += _run(context, context.new_runner(), [p for p in waiting if p not in covered])
+    results.sort(key=lambda result: probes.index(result[0]))
+    passed = [probe.label for probe, breakage in results if breakage is None]
     return Result(
-        breakages=[*without_probes.breakages, *filter(None, broken)],
-        passed=[probe.label for probe, one in zip(probes, broken, strict=True) if one is None],
+        breakages=[*without_probes.breakages, *(one for _, one in results if one)],
+        passed=[*passed, *(f"{probe.label}, by the dry run" for probe in covered)],
         not_checked=caveats,
     )
+
+
+def _run(
+    context: Context, runner: Runner, probes: list[Probe]
+) -> list[tuple[Probe, Breakage | None]]:
+    subject = context.subject
+    broken = run_probes(subject, runner, own_account(subject), probes, context.standins)
+    return list(zip(probes, broken, strict=True))
+
+
+def _is_covered(probe: Probe, dry_run: Future[Outcome]) -> bool:
+    if dry_run.exception() or not dry_run.result().answered:
+        return False
+    if probe.kind == "import":
+        return probe.path in dry_run.result().imported
+    return probe.argv == ("vllm", "--version") and not probe.variables
 
 
 def check_without_running(context: Context) -> Result:

@@ -18,6 +18,6 @@ def set_up(plan: Plan, folder: Path) -> Setup:
     if device.accelerator not in _STANDINS:
         raise NoStandin(f"bakeproof has no stand-ins for {device.product}")
     if plan.standins is None:
-        raise NoStandin("the stand-ins come with `bakeproof check IMAGE` and with a build")
+        raise NoStandin("no stand-ins were given; a build and `bakeproof check IMAGE` bring them")
     folder.mkdir()
     return _STANDINS[device.accelerator](plan, device, folder)

@@ -13,14 +13,22 @@ from bakeproof.host.docker.client import Docker
 from bakeproof.host.docker.scratch_container import archive_of, copy_into, scratch_container
 
 
+def foreign_machine(docker: Docker, image: Mapping[str, Any]) -> str | None:
+    """Why the engine can't run the image, if it can't."""
+    engine = docker.run("version", "--format", "{{.Server.Arch}}").stdout.strip()
+    built_for = image.get("Architecture") or engine
+    if built_for == engine:
+        return None
+    return f"the image is for {built_for}, and the engine runs {engine}"
+
+
 class ContainerRunner:
     can_switch_user = True
     caveats: tuple[str, ...] = ()
 
     def __init__(self, docker: Docker, image: Mapping[str, Any], subject: Subject) -> None:
-        engine = docker.run("version", "--format", "{{.Server.Arch}}").stdout.strip()
-        if (built_for := image.get("Architecture") or engine) != engine:
-            raise CannotProbe(f"the image is for {built_for}, and the engine runs {engine}")
+        if reason := foreign_machine(docker, image):
+            raise CannotProbe(reason)
         self._docker = docker
         self._image_id = image["Id"]
         self._workdir = subject.workdir

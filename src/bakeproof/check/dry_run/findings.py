@@ -1,0 +1,134 @@
+"""Words the outcome of a dry run as findings."""
+
+from collections.abc import Iterator
+
+from bakeproof.check.finding import Code, Finding, Severity
+from bakeproof.check.image.subject import Subject
+from bakeproof.check.policy.merging import Breakage
+from bakeproof.dryrun.outcome import START, Cause, Kind, Outcome
+
+CHECK = "dry-run"
+START_FAILED = Code(
+    "serve-start-failed",
+    what="`vllm serve` ended before it was ready, on a pretended device or with none.",
+    why="No call that the stand-ins lack came before it, so it would end the same way on hardware.",
+    fix="Read the exception, and the packages on its way. `bakeproof -v dry-run` shows the "
+    "server's whole log.",
+)
+REQUEST_FAILED = Code(
+    "serve-request-failed",
+    what="`vllm serve` got ready on a pretended device, and then didn't answer a request.",
+    why="Health checks pass on such a server, and its first users get errors.",
+    fix="Read the exception, and the packages on its way. `bakeproof -v dry-run` shows the "
+    "server's whole log.",
+)
+HUNG = Code(
+    "serve-hung",
+    what="`vllm serve` didn't get ready, or didn't answer, within the time limit.",
+    why="It may wait for a host, a lock or another process. A busy machine stretches the limit.",
+    fix="See where its processes wait. If it is only slow, raise [probe] timeout or --timeout.",
+)
+KERNEL_MISSING = Code(
+    "serve-kernel-missing",
+    what="The server launched a kernel that holds no code for the pretended GPU.",
+    why='On that GPU it fails with "no kernel image is available for execution on the device".',
+    fix="Take a build of that library for this GPU, or add it to TORCH_CUDA_ARCH_LIST and rebuild.",
+)
+CONTACTED = Code(
+    "serve-contacted-host",
+    what="The contract says `offline = true`, and the server asked for a host in its dry run.",
+    why="In a cluster with no way out, it waits, fails, or does without what it wanted.",
+    fix="Put what it downloads into the image, or turn the feature off with ENV.",
+)
+CODES = (START_FAILED, REQUEST_FAILED, HUNG, KERNEL_MISSING, CONTACTED)
+
+_SHOWN_FRAMES = 8
+_SHOWN_STACK_LINES = 120
+_MAX_SUMMARY = 400
+_HINTS = {
+    Kind.CRASH: "native code is at fault; see whether it was built for this image's libraries",
+    Kind.HANG: "see where its processes wait; if it is only slow, raise the time limit",
+    Kind.EXIT: "see its last words above; a flag may not fit this vLLM",
+    Kind.BAD_REPLY: "`bakeproof -v dry-run` shows the server's log",
+    Kind.NO_KERNEL: "take a build of that library for this GPU, or rebuild it for this one too",
+}
+
+
+def breakage_of(subject: Subject, outcome: Outcome) -> Breakage | None:
+    cause = outcome.cause
+    if cause is None:
+        return None
+    packages = list(dict.fromkeys(filter(None, map(subject.package_of, reversed(cause.files)))))
+    details = list(_stack_lines(cause))
+    if packages:
+        details.append(("packages", ", ".join(_with_version(subject, name) for name in packages)))
+    if outcome.contacted:
+        details.append(("asked for", f"{', '.join(outcome.contacted)}, with no network"))
+    summary = cause.summary[:_MAX_SUMMARY]
+    finding = Finding(
+        CHECK,
+        Severity.ERROR,
+        cause.files[-1] if cause.files else "vllm",
+        f"vllm serve {_what_happens(cause)} {place_of(outcome)}: {summary}",
+        _hint(cause, packages),
+        details=tuple(details),
+        # Probes that die of the same exception are merged into this one.
+        symptoms=(summary,) if cause.kind is Kind.EXCEPTION else (),
+        code=_code(cause).name,
+        package=packages[0] if packages else "",
+    )
+    return Breakage(finding, cause.summary, cause.exception_type)
+
+
+def contacted_finding(host: str) -> Finding:
+    return Finding(
+        CHECK,
+        Severity.ERROR,
+        host,
+        f"vllm serve asks for {host}, but the image must work offline",
+        "put what it downloads into the image; VLLM_NO_USAGE_STATS=1 stops the usage statistics",
+        code=CONTACTED.name,
+        package="vllm",
+    )
+
+
+def place_of(outcome: Outcome) -> str:
+    return f"on a pretended {outcome.device}" if outcome.is_pretended else "with no device"
+
+
+def _what_happens(cause: Cause) -> str:
+    step = "at start" if cause.step == START else f"on the {cause.step} request"
+    verb = {Kind.HANG: "hangs", Kind.CRASH: "crashes"}.get(cause.kind, "fails")
+    return f"{verb} {step}"
+
+
+def _code(cause: Cause) -> Code:
+    by_step = START_FAILED if cause.step == START else REQUEST_FAILED
+    return {Kind.HANG: HUNG, Kind.NO_KERNEL: KERNEL_MISSING}.get(cause.kind, by_step)
+
+
+def _stack_lines(cause: Cause) -> Iterator[tuple[str, str]]:
+    lines = [line.strip() for line in cause.stack.split("\n") if line.strip()]
+    if cause.kind is Kind.EXCEPTION:
+        return (("at", line) for line in lines[-_SHOWN_FRAMES:])
+    # "output" differs from run to run, so a waived finding drops it.
+    return (("output", line) for line in lines[:_SHOWN_STACK_LINES])
+
+
+def _with_version(subject: Subject, name: str) -> str:
+    distribution = subject.python.distribution(name) if subject.python else None
+    return f"{name} {distribution.version}" if distribution else name
+
+
+def _hint(cause: Cause, packages: list[str]) -> str:
+    if cause.kind is not Kind.EXCEPTION:
+        return _HINTS[cause.kind]
+    if cause.exception_type == "ModuleNotFoundError":
+        return "install the package that provides it, or the extra that brings it in"
+    if cause.exception_type == "gaierror":
+        return "put what it downloads into the image, or into the model's folder"
+    if cause.exception_type == "PermissionError":
+        return "make that path usable by this user, or point the cache elsewhere"
+    if len(packages) > 1:
+        return f"see whether the versions of {packages[0]} and {packages[1]} fit, or patch it"
+    return "see whether the model and the flags fit this vLLM; if they do, patch it"

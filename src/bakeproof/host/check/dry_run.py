@@ -1,0 +1,66 @@
+"""Makes a dry run of an image that Docker holds. The image itself is never changed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from bakeproof.check.dry_run import guest
+from bakeproof.check.dry_run.request import Request
+from bakeproof.check.dry_run.result import DryRun
+from bakeproof.check.guest import FOLDER
+from bakeproof.check.image.system import Config
+from bakeproof.check.report.model import parse_finding
+from bakeproof.core.errors import BakeproofError
+from bakeproof.dryrun.cut_model import model_files
+from bakeproof.dryrun.flags import read_flags
+from bakeproof.dryrun.outcome import parse_outcome
+from bakeproof.host.check.container_runner import foreign_machine
+from bakeproof.host.check.guest import read_reply, standins_archive
+from bakeproof.host.docker.bakeproof_container import (
+    BakeproofContainer,
+    Invocation,
+    bakeproof_container,
+)
+from bakeproof.host.docker.client import Docker
+from bakeproof.host.docker.scratch_container import archive_of, scratch_container
+
+__all__ = ["Request", "dry_run_image"]
+
+
+def dry_run_image(
+    docker: Docker,
+    image: str,
+    request: Request,
+    docker_flags: Sequence[str] = (),
+    env: Mapping[str, str] | None = None,
+) -> DryRun:
+    """`request.model` is a folder on the host. `docker_flags` go to `docker create`."""
+    read_flags(request.flags)
+    model = model_files(Path(request.model)) if request.model else {}
+    description = docker.require_image(image)
+    if reason := foreign_machine(docker, description):
+        raise BakeproofError(f"a dry run needs to start {image}, but {reason}")
+    config = Config.from_docker(description)
+    job = guest.dump_job(replace(request, model=guest.MODEL if model else None), config)
+    invocation = Invocation(guest.__name__, FOLDER, [job])
+    archives = [
+        standins_archive(config.machine),
+        archive_of({f"{guest.MODEL}/{name}": content for name, content in model.items()}),
+    ]
+    flags = ["--shm-size=2g", *(f"--env={n}={v}" for n, v in (env or {}).items()), *docker_flags]
+    # The files go into a volume, since nothing can be copied into a read-only container.
+    volume = [f"--volume={FOLDER}"]
+    with bakeproof_container(docker, description["Id"], invocation, archives, volume) as holder:
+        flags.append(f"--volumes-from={holder.name}:ro")
+        argv = invocation.argv(announce=True)
+        with scratch_container(docker, description["Id"], argv, flags) as name:
+            result = BakeproofContainer(docker, name).run()
+    if not result.started:
+        last_line = result.stderr.strip().rpartition("\n")[2]
+        raise BakeproofError(
+            f"{image} can't run bakeproof as its USER: {last_line}",
+            fix="it needs `python3` 3.10 or newer on its PATH, and a writable /tmp",
+        )
+    reply = read_reply(result)
+    findings = tuple(map(parse_finding, reply["findings"]))
+    return DryRun(image, parse_outcome(reply["outcome"]), findings)
