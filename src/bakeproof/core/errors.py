@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable
 
-from bakeproof.core.escape import printable
+from bakeproof.core.escape import printable, redacted
 
 EXIT_OK = 0
 EXIT_ERRORS_FOUND = 1
@@ -16,9 +16,10 @@ class BakeproofError(Exception):
     exit_status = EXIT_COULD_NOT_RUN
 
     def __init__(self, message: str, fix: str | None = None) -> None:
-        super().__init__(message)
-        self.message = message
-        self.fix = fix
+        # Here, so that a message that is quoted in a report or a traceback is clean too.
+        self.message = redacted(message)
+        self.fix = fix and redacted(fix)
+        super().__init__(self.message)
 
 
 class FaultError(BakeproofError):
@@ -37,7 +38,7 @@ def exit_status_of(job: Callable[[], int | None]) -> int:
     except BrokenPipeError:
         raise
     except OSError as error:
-        _report(str(error))
+        _report(redacted(str(error)))
         return EXIT_COULD_NOT_RUN
 
 

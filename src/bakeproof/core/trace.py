@@ -2,14 +2,14 @@
 
 import logging
 
-from bakeproof.core.escape import printable
+from bakeproof.core.escape import printable, redacted
 
 
 class _OneLine(logging.Formatter):
     """A file name from an image must not move the cursor or forge a line."""
 
     def format(self, record: logging.LogRecord) -> str:
-        return printable(f"{record.name}: {record.getMessage()}")
+        return printable(redacted(f"{record.name}: {record.getMessage()}"))
 
 
 def start_trace() -> None:

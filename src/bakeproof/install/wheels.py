@@ -15,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from bakeproof.core.errors import BakeproofError, exit_status_of
+from bakeproof.core.escape import redacted
 from bakeproof.install import slim
 from bakeproof.pyenv.record import parse_record, update_record
 
@@ -32,7 +33,11 @@ def install(python: str, pins: Path) -> list[Path]:
     before = _records(sites)
     command = ["uv", "pip", "install", "--no-config", "--no-deps", "--require-hashes"]
     command += ["--break-system-packages", "--link-mode=hardlink", f"--python={python}"]
-    if subprocess.run([*command, f"--requirements={pins}"]).returncode:
+    command.append(f"--requirements={pins}")
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, errors="replace") as uv:
+        for line in uv.stderr or ():
+            print(redacted(line), end="", file=sys.stderr, flush=True)
+    if uv.returncode:
         raise BakeproofError(
             "uv couldn't install the locked packages; its reason is above",
             fix="check the network; PACKAGE_INDEX names a mirror and CA_BUNDLE a proxy's CA",
