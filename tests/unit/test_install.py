@@ -119,12 +119,18 @@ def test_slimming_spares_nvidia_and_keeps_record_true(tmp_path):
     slim.shrink([info / "RECORD" for info in infos])
 
     assert b".debug_info" not in (site / "a/lib.so").read_bytes()
-    assert (site / "a/lib.so").samefile(site / "b/lib.so")
+    assert not (site / "a/lib.so").samefile(site / "b/lib.so")
     assert (site / "nvidia_c/lib.so").read_bytes() == content
     call = f"import ctypes; exit(ctypes.CDLL({str(site / 'a/lib.so')!r}).answer())"
     assert subprocess.run([sys.executable, "-c", call]).returncode == 42
     entries = [e for info in infos for e in parse_record((info / "RECORD").read_bytes()).entries]
     assert [e for e in entries if e.digest and e.digest != file_digest(site / e.path)] == []
+
+
+def test_identical_data_files_are_stored_once(tmp_path):
+    infos = [install(tmp_path, name, "1", {f"{name}/table": "x" * 70_000}) for name in "ab"]
+    slim.shrink([info / "RECORD" for info in infos])
+    assert (tmp_path / "a/table").samefile(tmp_path / "b/table")
 
 
 def test_copying_bakeproof_again_touches_only_what_changed(tmp_path):

@@ -1,5 +1,6 @@
 """`bakeproof relink` on real ELF files, judged by readelf and the real loader."""
 
+import itertools
 import os
 import re
 import shutil
@@ -9,11 +10,13 @@ import sys
 import pytest
 
 from bakeproof.cli.main import main
+from bakeproof.elf.dynamic import read_elf
 from bakeproof.pyenv.record import file_digest
 from bakeproof.relink import apply
 from bakeproof.relink.patchelf import Patchelf
 from bakeproof.relink.run_path import RunPath
 from support.dists import Venv, fake_python, install, install_editable
+from support.killing import contents, run_killed
 
 pytestmark = pytest.mark.skipif(
     sys.platform != "linux" or not shutil.which("gcc"), reason="needs Linux and gcc"
@@ -229,8 +232,64 @@ def test_when_patchelf_fails_or_lies_nothing_changes(
     assert snapshot(tmp_path / "libs") == before
 
 
+def test_a_change_beyond_the_run_path_is_refused(library, relink, tmp_path, monkeypatch):
+    file = library("libs/liba.so")
+    wrapper = tmp_path / "patchelf"
+    real = Patchelf.find().program
+    wrapper.write_text(f'#!/bin/sh\n"{real}" "$@" && "{real}" --remove-needed transport.so "$3"\n')
+    wrapper.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    before = snapshot(tmp_path / "libs")
+    result = relink("--add", "$ORIGIN", file)
+    assert result.returncode == 2 and "changed the needed libraries" in result.stderr
+    assert snapshot(tmp_path / "libs") == before
+
+
+def test_what_relocates_itself_is_passed_over_by_name(relink, tmp_path):
+    folder = tmp_path / "bin"
+    folder.mkdir()
+    for name, options in {"static": ["-static-pie"], "linked": []}.items():
+        command = ["gcc", *options, "-xc", "-", "-o", folder / name]
+        subprocess.run(command, input="int main(void) { return 0; }", text=True, check=True)
+    shutil.copy(read_elf(folder / "linked").interpreter, folder / "loader")
+    result = relink("--contract", contract(tmp_path, f"{folder}/*"))
+    assert result.stdout == f"{folder}/linked: RUNPATH $ORIGIN (was none)\n"
+    assert f"passed over {folder}/static" in result.stderr
+    assert f"passed over {folder}/loader" in result.stderr
+    subprocess.run([folder / "static"], check=True)
+    subprocess.run([folder / "loader", folder / "linked"], check=True)
+
+
+def test_a_run_killed_at_any_write_is_finished_by_the_next(built, relink, tmp_path):
+    def fresh(name):
+        files = {"moon/a.so": built["none"], "moon/b.so": built["rpath"]}
+        install(fake_python(tmp_path / name), "moon", files=files)
+        return ["--root", tmp_path / name, "--contract", contract(tmp_path, "moon/*")]
+
+    assert relink(*fresh("whole")).returncode == 0
+    for write in itertools.count(1):
+        args = fresh(f"killed-{write}")
+        if not run_killed(["relink", *args], write):
+            break
+        assert relink(*args).returncode == 0
+        assert contents(args[1]) == contents(tmp_path / "whole"), write
+    assert write > 10
+
+
+def test_record_is_true_where_a_package_is_an_absolute_link(built, relink, tmp_path):
+    site = fake_python(tmp_path)
+    record = install(site, "moon", files={"moon/engine.so": built["none"]}) / "RECORD"
+    (site / "moon").rename(tmp_path / "elsewhere")
+    (site / "moon").symlink_to("/elsewhere")
+    relink("--root", tmp_path, "--contract", contract(tmp_path, "moon/*.so"))
+    file = tmp_path / "elsewhere/engine.so"
+    rows = [row for row in record.read_text().splitlines() if "engine" in row]
+    assert rows == [f"moon/engine.so,{file_digest(file)},{file.stat().st_size}"]
+    assert run_paths(file)
+
+
 def test_an_interrupt_before_record_puts_the_libraries_back(built, relink, tmp_path, monkeypatch):
-    def interrupt(*_):
+    def interrupt(*_, **__):
         raise KeyboardInterrupt
 
     venv = Venv(tmp_path / "venv")

@@ -8,8 +8,9 @@ from pathlib import Path
 from bakeproof.cli.options import chosen_system
 from bakeproof.contract.reader import load_contract
 from bakeproof.core.errors import EXIT_OK, BakeproofError
+from bakeproof.core.lock import exclusive
 from bakeproof.core.text import printable
-from bakeproof.relink.apply import apply_repairs
+from bakeproof.relink.apply import apply_repairs, remove_leftovers
 from bakeproof.relink.plan import Plan
 
 
@@ -41,6 +42,12 @@ def run(args: argparse.Namespace) -> int:
         raise BakeproofError("--add needs at least one FILE")
     if args.contract and args.files:
         raise BakeproofError("--contract takes no FILE: its [[relink]] rules name the files")
+    # Before anything is read: the other run changes what there is to repair.
+    with exclusive(args.root if args.root and args.root.is_dir() else Path("/")):
+        return _relink(args)
+
+
+def _relink(args: argparse.Namespace) -> int:
     rules = load_contract(args.contract).relinks if args.contract else ()
 
     root, python = chosen_system(args.root, args.python)
@@ -52,11 +59,14 @@ def run(args: argparse.Namespace) -> int:
 
     repairs = plan.repairs
     if not args.dry_run:
+        remove_leftovers(plan.matched, root, python)
         apply_repairs(repairs, root, python)
     for repair in repairs:
         was = str(repair.before) or "none"
         print(printable(f"{repair.path}: {repair.after.tag} {repair.after} (was {was})"))
+    for path in sorted(plan.passed_over):
+        print(printable(f"passed over {path}: it isn't dynamically linked"), file=sys.stderr)
     done = "to relink" if args.dry_run else "relinked"
-    unchanged = plan.files_matched - len(repairs)
+    unchanged = len(plan.matched) - len(repairs)
     print(f"{len(repairs)} {done}, {unchanged} already right", file=sys.stderr)
     return EXIT_OK

@@ -6,9 +6,12 @@ cache, and the processes that have it mapped keep the old content.
 
 import contextlib
 import os
+import re
 import stat
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+
+_DRAFT = re.compile(r"\.bakeproof-[0-9a-f]{16}")
 
 
 @contextlib.contextmanager
@@ -20,6 +23,17 @@ def draft_of(path: Path) -> Iterator[Path]:
     finally:
         if os.path.lexists(draft):
             draft.unlink()
+
+
+def is_draft(name: str) -> bool:
+    return _DRAFT.fullmatch(name) is not None
+
+
+def remove_drafts(folder: Path) -> None:
+    """Clear away what a killed run left. No other run may be writing in `folder`."""
+    if folder.is_dir():
+        for name in filter(is_draft, os.listdir(folder)):
+            (folder / name).unlink()
 
 
 def write_file(

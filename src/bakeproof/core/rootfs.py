@@ -54,6 +54,17 @@ class Root:
         found = self._find(path)
         return None if found is None else self._prefix + found[0] or "/"
 
+    def destination(self, path: str) -> str:
+        """Like `resolve`, for a path that is yet to be made: a dangling link is followed too."""
+        found = self._find(path) or self._follow("", path, to_be_made=True)
+        if found is None:
+            raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), path)
+        return found[0] or "/"
+
+    def host_destination(self, path: str) -> str:
+        """Where this process can make or replace `path`. No part of it is a link."""
+        return self._prefix + self.destination(path)
+
     def exists(self, path: str) -> bool:
         return self._find(path) is not None
 
@@ -126,19 +137,21 @@ class Root:
             self._folders[path] = found[0] if found and found[1] == _FOLDER else None
         return self._folders[path]
 
-    def _follow(self, start: str, path: str) -> tuple[str, int] | None:
+    def _follow(self, start: str, path: str, to_be_made: bool = False) -> tuple[str, int] | None:
         current, kind, links = start, _FOLDER, 0
         pending = path.split("/")[::-1]
         while pending:
             name = pending.pop()
-            if kind != _FOLDER:
+            if kind != _FOLDER and not to_be_made:
                 return None
             if name == "..":
                 current = current.rpartition("/")[0]
             elif name not in ("", "."):
                 entry = self._entry(current, name)
                 if entry is None:
-                    return None
+                    if not to_be_made:
+                        return None
+                    entry = _FOLDER
                 if entry != _LINK:
                     current, kind = f"{current}/{name}", entry
                     continue

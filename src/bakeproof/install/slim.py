@@ -13,6 +13,7 @@ from bakeproof.elf.header import (
     MAX_HEADER_BYTES,
     PT_LOAD,
     DamagedElf,
+    is_elf,
     parse_header,
     program_headers,
     section_headers,
@@ -26,20 +27,27 @@ _NVIDIA = ("nvidia", "cuda_", "nccl", "pynvvideocodec")
 
 
 def shrink(records: Iterable[Path]) -> None:
-    """Drop debug sections, and store identical files once. Every RECORD stays true."""
+    """Drop debug sections, and store identical data files once. Every RECORD stays true."""
     first_copy: dict[str, Path] = {}
     for record in records:
         stripped = [file for file, _ in _files(record, _WORTH_STRIPPING) if _strip(record, file)]
         if stripped:
             update_record(record, stripped)
         for file, digest in _files(record, _WORTH_LINKING):
-            _link(first_copy.setdefault(digest, file), file)
+            if not _is_binary(file):
+                _link(first_copy.setdefault(digest, file), file)
 
 
 def _files(record: Path, at_least: int) -> list[tuple[Path, str]]:
     entries = parse_record(record.read_bytes()).entries
     site = record.parent.parent
     return [(site / e.path, e.digest) for e in entries if (e.size or 0) >= at_least]
+
+
+def _is_binary(file: Path) -> bool:
+    """The loader takes two links to one file for one library, with one state and one $ORIGIN."""
+    with file.open("rb") as stream:
+        return is_elf(stream.read(len(MAGIC)))
 
 
 def _link(original: Path, copy: Path) -> None:

@@ -5,7 +5,7 @@ import csv
 import hashlib
 import io
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -69,25 +69,33 @@ def normal_digest(digest: str) -> str | None:
 
 
 def updated_record(
-    record_file: Path, changed: Iterable[Path], removed: Iterable[Path] = ()
+    record_file: Path,
+    changed: Iterable[Path],
+    removed: Iterable[Path] = (),
+    *,
+    drafts: Mapping[Path, Path] | None = None,
+    locate: Callable[[str], str] = os.path.realpath,
 ) -> bytes:
     """The content of `record_file` with true rows for `changed`, and none for `removed`.
 
     A changed file that isn't listed yet gets a new row. All other rows stay byte for byte.
+    `drafts` holds the new content of changed files that are still to be replaced. `locate` follows
+    the links in a path, and says where it is on this machine.
     """
-    site = os.path.realpath(record_file.parent.parent)
+    site = str(record_file.parent.parent)
     real_folders: dict[str, str] = {}
 
     def identity(path: str) -> str:
         folder, name = os.path.split(path)
         if folder not in real_folders:
-            real_folders[folder] = os.path.realpath(folder)
+            real_folders[folder] = locate(folder)
         return os.path.join(real_folders[folder], name)
 
     dropped = {identity(str(path)) for path in removed}
     fresh = {identity(str(path)) for path in changed} - dropped
     unlisted = set(fresh)
-    text = _decode(record_file.read_bytes())
+    content = {identity(str(path)): str(draft) for path, draft in (drafts or {}).items()}
+    text = _decode(Path(locate(str(record_file))).read_bytes())
     newline = "\r\n" if "\r\n" in text else "\n"
     lines = []
     for line in text.split("\n"):
@@ -96,10 +104,11 @@ def updated_record(
         file = identity(os.path.join(site, entry.path)) if entry else None
         if entry and file in fresh:
             unlisted.discard(file)
-            lines.append(_true_row(entry.path, file))
+            lines.append(_true_row(entry.path, content.get(file, file)))
         elif line and file not in dropped:
             lines.append(line)
-    lines += [_true_row(os.path.relpath(file, site), file) for file in sorted(unlisted)]
+    for file in sorted(unlisted):
+        lines.append(_true_row(os.path.relpath(file, locate(site)), content.get(file, file)))
     return "".join(line + newline for line in lines).encode("utf-8", "surrogateescape")
 
 

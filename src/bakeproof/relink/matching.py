@@ -4,6 +4,7 @@ import fnmatch
 import posixpath
 from collections.abc import Iterable, Iterator, Sequence
 
+from bakeproof.core.atomic import is_draft
 from bakeproof.core.rootfs import Root
 
 
@@ -28,7 +29,7 @@ def _expand(root: Root, path: str, parts: Sequence[str]) -> Iterator[str]:
             yield from _expand(root, folder, parts)
     elif any(character in part for character in "*?["):
         for name in root.listdir(path):
-            if fnmatch.fnmatchcase(name, part):
+            if fnmatch.fnmatchcase(name, part) and not is_draft(name):
                 yield from _expand(root, posixpath.join(path, name), rest)
     else:
         yield from _expand(root, posixpath.join(path, part), rest)

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from bakeproof.core.errors import BakeproofError, FaultError
 from bakeproof.core.rootfs import Root
-from bakeproof.elf.dynamic import DamagedElf, read_elf
+from bakeproof.elf.dynamic import DamagedElf, Elf, read_elf
+from bakeproof.elf.symbols import DT_DEBUG
 from bakeproof.pyenv.environment import PythonEnv
 from bakeproof.relink.matching import matching_files
 from bakeproof.relink.run_path import RunPath, require_anchored_folder
@@ -28,14 +29,15 @@ class Plan:
         self._root = root
         self._python = python
         self._matched: dict[str, Repair] = {}
+        self.passed_over: set[str] = set()
+
+    @property
+    def matched(self) -> list[Repair]:
+        return list(self._matched.values())
 
     @property
     def repairs(self) -> list[Repair]:
         return [repair for repair in self._matched.values() if repair.after != repair.before]
-
-    @property
-    def files_matched(self) -> int:
-        return len(self._matched)
 
     def add_rule(self, match: str, add: Sequence[str], *, optional: bool = False) -> None:
         """Takes the keys of one [[relink]] table."""
@@ -78,6 +80,7 @@ class Plan:
         repair = self._matched.get(path) or self._read(path)
         if repair is None:
             _log.debug("skipped %s: it is not a dynamically linked ELF file", path)
+            self.passed_over.add(path)
             return False
         after = repair.after.appended(additions)
         if after == repair.before:
@@ -91,7 +94,19 @@ class Plan:
             elf = read_elf(file) if file else None
         except DamagedElf as error:
             raise FaultError(f"can't relink {path}, which is damaged: {error}") from error
-        if file is None or elf is None or not elf.dynamic:
+        if file is None or elf is None or not _linked_by_the_loader(elf):
             return None
         run_path = RunPath.of(elf)
         return Repair(path, Path(file), run_path, run_path)
+
+
+def _linked_by_the_loader(elf: Elf) -> bool:
+    """A static PIE and the loader itself relocate themselves, and crash if they have a run path."""
+    if not elf.dynamic:
+        return False
+    if elf.interpreter:
+        return True
+    if not elf.is_library:
+        return False
+    # Older linkers don't mark a PIE, but only a program has DT_DEBUG.
+    return bool(elf.needed) or not (DT_DEBUG in elf.dynamic or elf.mentions(b"_dl_debug_state"))

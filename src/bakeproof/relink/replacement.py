@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 from types import TracebackType
 
@@ -28,7 +29,7 @@ class Replacement:
         traceback: TracebackType | None,
     ) -> None:
         if error is not None:
-            for file, backup in self._backups.items():
+            for file, backup in reversed(self._backups.items()):
                 os.replace(backup, file)
         self._cleanup.close()
 
@@ -41,10 +42,10 @@ class Replacement:
         self._drafts[file] = draft
         return Path(shutil.copyfile(file, draft))
 
-    def publish(self) -> None:
-        for file, draft in self._drafts.items():
-            if file in self._backups:
-                continue
+    def publish(self, files: Iterable[Path]) -> None:
+        """Put their drafts in place, in this order."""
+        for file in files:
+            draft = self._drafts[file]
             _copy_attributes(file, draft)
             backup = self._cleanup.enter_context(draft_of(file))
             _back_up(file, backup)
