@@ -9,7 +9,7 @@ from bakeproof.cli.check import read_variables
 from bakeproof.contract.values import seconds
 from bakeproof.core.errors import BakeproofError
 from bakeproof.dryrun.plan import DEFAULT_TIMEOUT
-from bakeproof.host.check.dry_run import dry_run_image
+from bakeproof.host.check.dry_run import dry_run_image, validate
 from bakeproof.host.docker import engine
 from bakeproof.host.tools.state import progress
 from bakeproof.profiles.devices import DEVICES, find_device
@@ -51,6 +51,7 @@ def run(args: argparse.Namespace) -> int:
         raise BakeproofError("--model is empty", fix="name a folder, or leave the flag out")
     request = Request(device.name, args.model, args.passed_on, not args.list_kernels, timeout)
     env = read_variables(args.env)
+    validate(request)
     progress(f"starting vLLM on a pretended {device.product}")
     result = dry_run_image(engine.connect(), args.image, request, env=env)
     sys.stdout.write(render_json(result) if args.format == "json" else render_text(result))

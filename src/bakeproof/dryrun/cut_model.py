@@ -46,12 +46,8 @@ def model_files(folder: Path) -> dict[str, bytes]:
             f"--model {folder} holds no config.json",
             fix="give a folder with the model's configuration and tokenizer; it needs no weights",
         )
-    try:
-        configuration = json.loads(source.read_bytes())
-    except ValueError as error:
-        raise BakeproofError(f"{source} is not JSON: {error}") from None
-    if not isinstance(configuration, dict):
-        raise BakeproofError(f"{source} holds no JSON object")
+    configuration = _read_object(source)
+    has_chat_template(folder)  # to name a damaged file now
     files = {
         path.name: path.read_bytes()
         for path in sorted(folder.iterdir())
@@ -62,8 +58,18 @@ def model_files(folder: Path) -> dict[str, bytes]:
 
 def has_chat_template(folder: Path) -> bool:
     settings = folder / "tokenizer_config.json"
-    in_settings = settings.is_file() and json.loads(settings.read_bytes()).get("chat_template")
+    in_settings = settings.is_file() and _read_object(settings).get("chat_template")
     return bool(in_settings) or any(folder.glob("chat_template.*"))
+
+
+def _read_object(file: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(file.read_bytes())
+    except ValueError as error:
+        raise BakeproofError(f"{file} is not JSON: {error}") from None
+    if not isinstance(content, dict):
+        raise BakeproofError(f"{file} holds no JSON object")
+    return content
 
 
 def cut_layers(configuration: dict[str, Any]) -> dict[str, Any]:

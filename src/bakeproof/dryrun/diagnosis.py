@@ -78,7 +78,9 @@ def _first_exception(recent: Sequence[Event], step: str, server_pid: int) -> Eve
     if not own:
         return None
     in_children = [event for event in fatal if event.pid != server_pid]
-    return (in_children or own)[-1]
+    # Some workers log their exception, and leave without raising it.
+    in_children = in_children or [event for event in exceptions if event.pid != server_pid][-1:]
+    return (in_children or own[::-1])[0]
 
 
 def _from_exception(step: str, record: dict[str, Any]) -> Cause:
@@ -103,8 +105,8 @@ def _doubt(server: Server, cause: Cause, pid: int | None) -> str | None:
         return "bakeproof's shims don't fit this vLLM"
     if "/flashinfer/" in innermost and server.trace.texts(events.NOT_BUILT):
         return "FlashInfer's modules were not built"
-    if server.process.poll() == -signal.SIGKILL:
-        return "it was killed, as happens when memory runs out"
+    if server.process.poll() == -signal.SIGKILL or server.ran_out_of_memory():
+        return "a process was killed, as happens when memory runs out"
     return None
 
 

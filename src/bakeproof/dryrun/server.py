@@ -14,6 +14,7 @@ from bakeproof.dryrun.trace import Trace
 
 _POLL_SECONDS = 0.2
 _STACK_SECONDS = 1.0
+_STOP_SECONDS = 30
 
 
 class ServerEnded(Exception):
@@ -32,6 +33,7 @@ class Server:
     ) -> None:
         self.trace = Trace(folder / "trace")
         self.timeout = timeout
+        self._earlier_memory_kills = _memory_kills()
         self._stacks = folder / "stacks"
         self._stacks.mkdir()
         self._log = folder / "server.log"
@@ -54,6 +56,9 @@ class Server:
                 raise ServerHung
             time.sleep(_POLL_SECONDS)
 
+    def ran_out_of_memory(self) -> bool:
+        return _memory_kills() > self._earlier_memory_kills
+
     def output(self) -> str:
         return self._log.read_text(errors="replace")
 
@@ -70,9 +75,13 @@ class Server:
         return self._stack_files("live")
 
     def stop(self) -> None:
-        for pid in self._processes():
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
+        # Again and again, since one may start another as it is found.
+        deadline = time.monotonic() + _STOP_SECONDS
+        while (pids := self._processes()) and time.monotonic() < deadline:
+            for pid in pids:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+            time.sleep(_POLL_SECONDS / 10)
         self.process.wait()
 
     def _stack_files(self, suffix: str) -> dict[int, str]:
@@ -96,3 +105,9 @@ class Server:
                 if own_file in held or mark in (folder / "environ").read_bytes().split(b"\0"):
                     found.add(int(folder.name))
         return found
+
+
+def _memory_kills() -> int:
+    """How many processes the kernel has killed for lack of memory, on the whole machine."""
+    counters = dict(line.split() for line in Path("/proc/vmstat").read_text().splitlines())
+    return int(counters.get("oom_kill", 0))

@@ -24,7 +24,14 @@ from bakeproof.host.docker.bakeproof_container import (
 from bakeproof.host.docker.client import Docker
 from bakeproof.host.docker.scratch_container import archive_of, scratch_container
 
-__all__ = ["Request", "dry_run_image"]
+__all__ = ["Request", "dry_run_image", "validate"]
+
+
+def validate(request: Request) -> None:
+    """Refuse flags and a model that can't be used, before an engine is started for them."""
+    read_flags(request.flags)
+    if request.model:
+        model_files(Path(request.model))
 
 
 def dry_run_image(
@@ -35,7 +42,6 @@ def dry_run_image(
     env: Mapping[str, str] | None = None,
 ) -> DryRun:
     """`request.model` is a folder on the host. `docker_flags` go to `docker create`."""
-    read_flags(request.flags)
     model = model_files(Path(request.model)) if request.model else {}
     description = docker.require_image(image)
     if reason := foreign_machine(docker, description):
