@@ -1,0 +1,42 @@
+// What every part uses. The generated functions forward to the two that are exported.
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "acl.h"
+
+enum { HANDLE_STEP = 64 };
+
+// Not "feature not supported" (207000): torch_npu only warns of that, and uses the unset outputs.
+aclError cann_unsupported(const char *what) {
+    trace("unsupported", what);
+    return ACL_ERROR_INTERNAL_ERROR;
+}
+
+void *cann_new_handle(void) {
+    static _Atomic uintptr_t last;
+    return (void *)(last += HANDLE_STEP);
+}
+
+static const char *setting(const char *variable) {
+    const char *value = getenv(variable);
+    if (!value) {
+        cann_unsupported("a process with an environment of its own");
+    }
+    return value ? value : "";
+}
+
+const char *device_name(void) {
+    return setting("BAKEPROOF_NPU_NAME");
+}
+
+size_t device_memory(void) {
+    return strtoull(setting("BAKEPROOF_NPU_MEMORY"), NULL, 10);
+}
+
+uint32_t cube_cores(void) {
+    return strtoul(setting("BAKEPROOF_NPU_CORES"), NULL, 10);
+}
+
+EXPORT const char *aclGetRecentErrMsg(void) {
+    return "the NPU is pretended";
+}
