@@ -21,6 +21,11 @@ from bakeproof.check.report.model import Report, in_report_order
 from bakeproof.check.rule import Needs, Process, Result, Rule
 from bakeproof.contract.model import Contract
 from bakeproof.contract.values import requirement
+from bakeproof.core.errors import BakeproofError
+from bakeproof.core.image_paths import LEDGER_PATH
+from bakeproof.patch.ledger import parse_ledger
+from bakeproof.profiles.device_code import driver_floor
+from bakeproof.pyenv.fingerprint import fingerprint
 
 __all__ = ["Options", "run_gate", "take_baseline", "with_contract"]
 
@@ -75,7 +80,19 @@ def run_gate(
         [Unchecked(rule.checks, rule.codes) for rule in skipped],
     )
     passed = tuple(label for result in results for label in result.passed)
-    return Report(name, origin, in_report_order(findings), passed, tuple(not_checked), sizes)
+    devices = tuple(row for result in results for row in result.devices)
+    return Report(
+        name,
+        origin,
+        in_report_order(findings),
+        passed,
+        tuple(not_checked),
+        sizes,
+        devices=devices,
+        driver=driver_floor(subject.env),
+        patches=_carried_patches(subject),
+        fingerprint=fingerprint(subject.python) if subject.python and devices else "",
+    )
 
 
 def take_baseline(subject: Subject) -> baselines.Baseline:
@@ -99,6 +116,15 @@ def _check_config(subject: Subject, origin: str, options: Options, name: str) ->
     findings = [finding for result in results for finding in result.findings]
     findings += [breakage.finding for result in results for breakage in result.breakages]
     return Report(name, origin, in_report_order(map(Policy(subject).weigh, findings)))
+
+
+def _carried_patches(subject: Subject) -> tuple[tuple[str, str], ...]:
+    ledger = subject.root.read_bytes(LEDGER_PATH)
+    try:
+        carried = parse_ledger(ledger).carried if ledger else ()
+    except BakeproofError:
+        return ()  # The rule on patches reports a damaged ledger.
+    return tuple((entry.label, entry.description) for entry in carried)
 
 
 def _read_metadata(subject: Subject) -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from bakeproof.check.context import Context
 from bakeproof.check.finding import Code, Finding
 from bakeproof.check.policy.merging import Breakage
+from bakeproof.core.support import DeviceSupport, Feature
 
 
 class Needs(enum.Flag):
@@ -34,6 +35,9 @@ class Result:
     passed: Sequence[str] = ()
     # Each line says what was left out, and why.
     not_checked: Sequence[str] = ()
+    # Rows for the report's tables.
+    devices: Sequence[DeviceSupport] = ()
+    features: Sequence[Feature] = ()
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,13 @@
 import re
 from typing import Any
 
+from bakeproof.core.image_paths import REPORT_PATH
 from bakeproof.doctor.deadline import Deadline
 from bakeproof.doctor.driver import SHADOWED, ask_driver
+from bakeproof.doctor.gpus import check_gpus
 from bakeproof.doctor.launch import Launch
 from bakeproof.doctor.result import Result, Topic
+from bakeproof.doctor.stored_report import read_stored_report
 from bakeproof.profiles.accelerators import CUDA
 
 _FUNCTIONS = ("cuDriverGetVersion", "cuInit", "cuDeviceGetCount")
@@ -27,7 +30,9 @@ def _toolkit(launch: Launch) -> tuple[int, int] | None:
     return (int(match[1]), int(match[2])) if match else None
 
 
-def check_cuda_driver(launch: Launch, deadline: Deadline) -> list[Result]:
+def check_cuda_driver(
+    launch: Launch, deadline: Deadline, report_path: str = REPORT_PATH
+) -> list[Result]:
     answer = ask_driver(CUDA.driver_library, launch, deadline, _FUNCTIONS)
     topic = Topic("driver", answer.get("path", CUDA.driver_library))
     if "error" in answer:
@@ -38,11 +43,14 @@ def check_cuda_driver(launch: Launch, deadline: Deadline) -> list[Result]:
         return [topic.error("stub", "this is a link-time stub, not a driver", SHADOWED)]
     if "version" not in answer:
         return [topic.warning("timed-out", f"no answer in {deadline.seconds:g} s")]
-    return [_judge(topic, answer, launch)]
-
-
-def _judge(topic: Topic, answer: dict[str, Any], launch: Launch) -> Result:
     driver = (answer["version"] // 1000, answer["version"] % 1000 // 10)
+    results = [_judge(topic, answer, driver, launch)]
+    if capabilities := answer.get("capabilities"):
+        results += check_gpus(capabilities, driver, read_stored_report(report_path, launch.env))
+    return results
+
+
+def _judge(topic: Topic, answer: dict[str, Any], driver: tuple[int, int], launch: Launch) -> Result:
     toolkit = _toolkit(launch) or driver
     versions = "supports CUDA {}.{}, and the image has {}.{}".format(*driver, *toolkit)
     if driver[0] < toolkit[0]:

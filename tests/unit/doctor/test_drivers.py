@@ -1,11 +1,13 @@
 """The driver checks, against small libraries that answer as the real drivers do."""
 
+import json
 import shutil
 import subprocess
 import sys
 
 import pytest
 
+from bakeproof.core.support import DeviceStatus, DeviceSupport
 from bakeproof.doctor.cann import check_cann_driver
 from bakeproof.doctor.cuda import check_cuda_driver
 from bakeproof.doctor.deadline import Deadline
@@ -72,3 +74,44 @@ def test_cann(tmp_path, folder, hal, outcome):
     env = {"LD_LIBRARY_PATH": str(tmp_path / folder), "ASCEND_HOME_PATH": str(tmp_path)}
     [line] = check_cann_driver(read_launch([], env), Deadline(30), str(tmp_path))
     assert line.outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("capability", "report", "expected"),
+    [
+        (90, {}, ("ok", "fine")),
+        (75, {}, ("warning", "limited")),
+        (70, {}, ("error", "unsupported")),
+        (70, {"fingerprint": "of other packages"}, ("warning", "unsupported")),
+        (100, {}, ("ok", "fine")),
+        (120, {}, ("error", "too-old")),
+        (87, {}, ("skipped", "not-checked")),
+        (90, {"devices": [{"name": 1}]}, ("skipped", "not-checked")),
+    ],
+)
+def test_the_real_gpu_is_held_against_the_stored_list(tmp_path, capability, report, expected):
+    compile_library(
+        tmp_path / "libcuda.so.1",
+        f"""
+        int cuDriverGetVersion(int *version) {{ *version = 13010; return 0; }}
+        int cuInit(int flags) {{ return 0; }}
+        int cuDeviceGetCount(int *count) {{ *count = 2; return 0; }}
+        int cuDeviceGet(int *device, int index) {{ *device = index; return 0; }}
+        int cuDeviceGetAttribute(int *value, int which, int device) {{
+            *value = which == 75 ? {capability} / 10 : {capability} % 10;
+            return which != 75 && which != 76;
+        }}
+        """,
+    )
+    devices = [
+        DeviceSupport("sm_70", DeviceStatus.UNSUPPORTED, "no code in libk.so", 70),
+        DeviceSupport("t4", DeviceStatus.LIMITED, "no code in torch.linalg", 75),
+        DeviceSupport("h100", DeviceStatus.SUPPORTED, "", 90),
+        DeviceSupport("b200", DeviceStatus.UNSUPPORTED, "PTX", 100, needs_cuda="13.1"),
+        DeviceSupport("rtx5090", DeviceStatus.UNSUPPORTED, "PTX", 120, needs_cuda="13.2"),
+    ]
+    stored = tmp_path / "report.json"
+    stored.write_text(json.dumps({"devices": [row.as_json() for row in devices], **report}))
+    launch = read_launch([], {"LD_LIBRARY_PATH": str(tmp_path)})
+    _, line = check_cuda_driver(launch, Deadline(30), str(stored))
+    assert (line.subject, line.status.value, line.outcome) == (f"sm_{capability}", *expected)

@@ -1,6 +1,7 @@
 """The report as one page that runs no script and loads nothing."""
 
 import html
+from collections.abc import Iterable
 from itertools import groupby
 
 from bakeproof import __version__
@@ -10,6 +11,13 @@ from bakeproof.check.report.model import Report
 from bakeproof.core.text import human_size, printable
 
 _LARGEST_PACKAGES = 20
+_TONES = {
+    "supported": "ok",
+    "works": "ok",
+    "limited": "warning",
+    "unsupported": "error",
+    "broken": "error",
+}
 _STYLE = """
 :root { color-scheme: light dark; --line: #8884; --dim: #667080; --error: #c4272f;
   --warning: #946200; --waived: #667080; --ok: #1a7f37; }
@@ -35,6 +43,9 @@ table { width: 100%; border-collapse: collapse; }
 th { font-weight: normal; text-align: left; width: 40%; }
 td:nth-child(2) { width: 5.5rem; padding-right: 1rem; text-align: right; white-space: nowrap; }
 td div { height: .7rem; min-width: 1px; border-radius: 2px; background: #4c82d8; }
+.support tr { border-top: 1px solid var(--line); vertical-align: top; }
+.support th { width: 28%; padding-right: 1rem; }
+.support td:nth-child(2) { text-align: left; color: var(--tone); }
 """
 
 
@@ -50,6 +61,9 @@ def render_html(report: Report) -> str:
         "</head>\n<body>\n<header>",
         f'<h1 class="{tone}"><b>{verdict}</b> {_text(report.subject)}</h1>',
         f"<p>{tally(report)}, by {origin}.</p>\n</header>\n<main>",
+        _devices(report),
+        _patches(report),
+        f"<h2>Driver</h2>\n<p>{_text(report.driver)}</p>" if report.driver else "",
         _findings("Errors", report.errors),
         _items("Not checked", report.not_checked),
         _findings("Warnings", report.warnings),
@@ -68,6 +82,25 @@ def _text(text: str) -> str:
 def _items(title: str, items: tuple[str, ...]) -> str:
     rows = "".join(f"<li>{_text(item)}</li>" for item in items)
     return f"<h2>{title}</h2>\n<ul>{rows}</ul>" if items else ""
+
+
+def _rows(rows: Iterable[tuple[str, str, str]]) -> str:
+    """A table of names, each with its status and the markup that explains it."""
+    cells = (
+        f'<tr class="{_TONES.get(status, "waived")}"><th scope="row">{_text(name)}</th>'
+        f"<td><b>{_text(status)}</b></td><td>{markup}</td></tr>"
+        for name, status, markup in rows
+    )
+    return f'<table class="support">{"".join(cells)}</table>'
+
+
+def _devices(report: Report) -> str:
+    rows = [(row.name, row.status.value, _text(row.reason)) for row in report.devices]
+    return f"<h2>Devices</h2>\n{_rows(rows)}" if rows else ""
+
+
+def _patches(report: Report) -> str:
+    return _items("Patches", tuple(f"{name}: {text}" for name, text in report.patches))
 
 
 def _findings(title: str, findings: tuple[Finding, ...]) -> str:

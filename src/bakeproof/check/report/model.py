@@ -8,6 +8,7 @@ from typing import Any
 from bakeproof import __version__
 from bakeproof.check.finding import ContractEdit, Finding, Severity
 from bakeproof.core.errors import BakeproofError
+from bakeproof.core.support import DeviceSupport, Feature
 
 SCHEMA = 1
 # These checks lead a report, from the loader upward. Any other follows them, by name.
@@ -38,6 +39,11 @@ class Report:
     passed: tuple[str, ...] = ()  # the live probes that ran and succeeded
     not_checked: tuple[str, ...] = ()
     sizes: tuple[tuple[str, int], ...] = ()  # bytes by package, largest first
+    devices: tuple[DeviceSupport, ...] = ()
+    features: tuple[Feature, ...] = ()
+    driver: str = ""  # the oldest that the image accepts, in words
+    patches: tuple[tuple[str, str], ...] = ()  # each that it carries, with its description
+    fingerprint: str = ""  # of the Python distributions that the tables hold for
 
     def with_severity(self, severity: Severity) -> tuple[Finding, ...]:
         return tuple(finding for finding in self.findings if finding.severity is severity)
@@ -77,6 +83,11 @@ def dump_report(report: Report) -> str:
         "passed": report.passed,
         "not_checked": report.not_checked,
         "sizes": [{"package": name, "bytes": size} for name, size in report.sizes],
+        "devices": [row.as_json() for row in report.devices],
+        "features": [row.as_json() for row in report.features],
+        "driver": report.driver,
+        "patches": [{"name": name, "description": text} for name, text in report.patches],
+        "fingerprint": report.fingerprint,
     }
     return json.dumps(document, indent=2) + "\n"
 
@@ -108,6 +119,14 @@ def parse_report(data: str | bytes, source: str) -> Report:
             passed=tuple(map(str, document["passed"])),
             not_checked=tuple(map(str, document["not_checked"])),
             sizes=tuple((str(row["package"]), int(row["bytes"])) for row in document["sizes"]),
+            # Reports of the first release lack these.
+            devices=tuple(map(DeviceSupport.from_json, document.get("devices", ()))),
+            features=tuple(map(Feature.from_json, document.get("features", ()))),
+            driver=str(document.get("driver", "")),
+            patches=tuple(
+                (str(row["name"]), str(row["description"])) for row in document.get("patches", ())
+            ),
+            fingerprint=str(document.get("fingerprint", "")),
         )
     except (
         ValueError,

@@ -5,7 +5,8 @@ from collections import Counter
 from bakeproof.check.finding import Finding
 from bakeproof.check.report.lines import CONTRACT_ORIGINS, counted, labelled_lines, tally, titled
 from bakeproof.check.report.model import Report
-from bakeproof.core.text import printable
+from bakeproof.check.report.tables import device_summary
+from bakeproof.core.text import printable, table
 
 # With more than this, warnings would bury the errors.
 _FULL_WARNINGS = 3
@@ -13,7 +14,7 @@ _LISTED_WARNINGS = 10
 
 
 def render_text(report: Report, everything: bool = False) -> str:
-    blocks: list[str] = []
+    blocks = [_devices(report, everything)]
     if everything:
         blocks += map(describe, report.waived)
         blocks.append("\n".join(f"passed  {printable(label)}" for label in report.passed))
@@ -30,6 +31,19 @@ def render_text(report: Report, everything: bool = False) -> str:
     probes = f"; {counted(len(report.passed), 'probe')} passed" if report.passed else ""
     blocks.append(f"{verdict}  {printable(report.subject)}, by {origin}: {tally(report)}{probes}")
     return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _devices(report: Report, everything: bool) -> str:
+    rows = device_summary(report)
+    if everything:
+        rows = [(row.status.value, f"{row.name}: {row.reason}") for row in report.devices]
+    if rows and report.driver:
+        rows.append(("driver", report.driver))
+    return _titled_table("Devices", rows)
+
+
+def _titled_table(title: str, rows: list[tuple[str, ...]] | list[tuple[str, str]]) -> str:
+    return f"{title}\n{table([('', *row) for row in rows])}" if rows else ""
 
 
 def describe(finding: Finding) -> str:
