@@ -70,7 +70,7 @@ def set_up(plan: Plan, device: Device, folder: Path) -> Setup:
         if original is None
     ]
     shims = ["sampled_tokens", "cann_triton"]
-    needed_shims = []
+    needed_shims = ["sampled_tokens"]
     # In any other image, the lack of these two is a fault that the run must show.
     if os.path.exists(REHEARSAL_PATH):
         shims += ["cann_pyacl", "cann_kernels"]
