@@ -62,6 +62,10 @@ def examine(
             results.append(topic.error("timed-out", f"no answer in {timeout:g} s", hint))
         except OSError as error:
             results.append(topic.error("unreadable", str(error), "check the mounts"))
+        except (ValueError, RecursionError) as error:
+            # What the system refuses as a name or a number, such as a path with a null in it.
+            message = f"a setting can't be used ({type(error).__name__}: {error})"
+            results.append(topic.error("malformed", message, "correct the setting"))
     results = redact(results, launch)
     # Paths and endpoints may hold a secret, so they are logged here and nowhere earlier.
     for result in results:

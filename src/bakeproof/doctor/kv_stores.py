@@ -53,6 +53,8 @@ def _mooncake(launch: Launch, network: Network) -> Iterator[Task]:
             settings = read_json(path)
         except Unusable as error:
             yield _finished(error.as_result(topic, "mount or correct the file"))
+    elif topic.source in launch.unknown:
+        log.debug("%s is not read: only running the command would tell it", topic.source)
     elif any(connector.name in _STORE_CONNECTORS for connector in launch.connectors):
         hint = "point it at a JSON file that holds master_server_address"
         yield _finished(topic.error("not-set", "the store connector needs this variable", hint))

@@ -3,48 +3,20 @@
 import json
 import os
 import re
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import Enum
-from string import Template
 from typing import Any
 
-from bakeproof.core.errors import BakeproofError
+from bakeproof.doctor import serve_flags
+from bakeproof.doctor.command_line import Program as Program
+from bakeproof.doctor.command_line import find_servers
 from bakeproof.doctor.result import Result, Topic
 from bakeproof.doctor.settings_file import Unusable, parse_json, read_yaml
+from bakeproof.doctor.shell import UNKNOWN
 
-
-class Program(Enum):
-    VLLM = "vllm serve"
-    ROUTER = "vllm-router"
-
-
-_STARTS = {
-    ("vllm", "serve"): Program.VLLM,
-    ("vllm-router",): Program.ROUTER,
-    ("-m", "vllm.entrypoints.openai.api_server"): Program.VLLM,
-    ("-m", "vllm_router.launch_router"): Program.ROUTER,
-}
-_SHORT_FLAGS = {
-    "-tp": "--tensor-parallel-size",
-    "-pp": "--pipeline-parallel-size",
-    "-dp": "--data-parallel-size",
-    "-dpl": "--data-parallel-size-local",
-    "-n": "--nnodes",
-}
 _OTHER_MACHINES = {"--data-parallel-rank", "--data-parallel-address", "--data-parallel-backend"}
-# Enough of vLLM's flags to find the model in `vllm serve --port 8000 MODEL`.
-_TAKE_ONE_WORD = {
-    *_SHORT_FLAGS.values(),
-    "--host",
-    "--port",
-    "--dtype",
-    "--max-model-len",
-    "--config",
-}
 _FLAG = re.compile(r"--?[A-Za-z]")
-_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
+_COUNT = re.compile(r"\s*[0-9]{1,6}\s*")
 _TRUE = {"1", "true", "yes", "on"}
 KV_TRANSFER = "--kv-transfer-config"
 
@@ -57,6 +29,8 @@ class Launch:
     flags: dict[str, list[list[str]]] = field(default_factory=dict)
     model: str = ""
     kv_transfer: dict[str, Any] = field(default_factory=dict)
+    # The flags and variables whose values only running the command could tell.
+    unknown: list[str] = field(default_factory=list)
     problems: list[Result] = field(default_factory=list)
 
     def variable(self, name: str) -> str:
@@ -71,7 +45,7 @@ class Launch:
 
     def count(self, name: str, default: int = 1) -> int:
         value = self.flag(name)
-        return int(value) if value.isdecimal() else default
+        return int(value) if _COUNT.fullmatch(value) else default
 
     @property
     def local_workers(self) -> int:
@@ -110,65 +84,81 @@ def _connectors(settings: object) -> list[Connector]:
 
 
 def read_launch(command: Sequence[str], env: Mapping[str, str]) -> Launch:
-    launch = Launch(dict(env))
+    """Where the command changes the folder, so does this process."""
     if not command:
-        return launch
-    launch.program, arguments = _find_program(_unwrap_shell(command, env), launch.env)
-    positional = _read_flags(arguments, launch)
-    if launch.program is Program.VLLM:
+        return Launch(dict(env))
+    (program, server), *others = find_servers(command, env)
+    launch = Launch({name: v for name, v in server.env.items() if UNKNOWN not in v}, program)
+    launch.unknown += (name for name in server.env if name not in launch.env)
+    if others:
+        message = f"the command holds {len(others) + 1} servers, and only the first is examined"
+        launch.problems.append(Topic("flags").skipped(message, "give each to the doctor alone"))
+    _enter(server.folder, launch)
+    positional = _read_flags(server.words, launch)
+    if program is Program.VLLM:
+        _read_model(positional, launch)
         _read_config_file(launch)
-        launch.model = positional[0] if positional else launch.flag("--model")
+        if "--model" not in launch.unknown:
+            launch.model = launch.model or launch.flag("--model")
+        _check_values(launch)
         _read_kv_transfer(launch)
+    if launch.unknown:
+        topic = Topic("flags", ", ".join(dict.fromkeys(launch.unknown)))
+        launch.problems.append(topic.skipped("only running the command would tell its value"))
     return launch
 
 
-def _unwrap_shell(command: Sequence[str], env: Mapping[str, str]) -> list[str]:
-    """Pods often run `sh -c "vllm serve ..."`. Nothing is run: only variables are filled in."""
-    shell = os.path.basename(command[0]) in ("sh", "bash")
-    if not (len(command) == 1 or (shell and len(command) == 3 and command[1].endswith("c"))):
-        return list(command)
-    try:
-        words = shlex.split(command[-1].replace("\\\n", " "))
-    except ValueError as error:
-        raise BakeproofError(f"can't split the command into words: {error}") from None
-    return [Template(word).safe_substitute(env) for word in words]
-
-
-def _find_program(words: list[str], env: dict[str, str]) -> tuple[Program, list[str]]:
-    for index, word in enumerate(words):
-        if assignment := _ASSIGNMENT.fullmatch(word):
-            env[assignment[1]] = assignment[2]
-            continue
-        here = (os.path.basename(word), *words[index + 1 : index + 2])
-        for start, program in _STARTS.items():
-            if here[: len(start)] == start:
-                return program, words[index + len(start) :]
-    raise BakeproofError(
-        "the command after -- starts neither `vllm serve` nor `vllm-router`",
-        fix="give the server's whole command: bakeproof doctor -- vllm serve MODEL --port 8000",
-    )
-
-
-def _flag_name(word: str) -> str:
-    """vLLM takes _ for - in a flag's name, but not in the JSON keys after its first dot."""
-    name, dot, keys = word.partition(".")
-    return _SHORT_FLAGS.get(name, name.replace("_", "-")) + dot + keys
+def _enter(folder: str, launch: Launch) -> None:
+    if UNKNOWN in folder:
+        launch.unknown.append("the working folder")
+    elif folder:
+        try:
+            os.chdir(folder)
+        except OSError as error:
+            topic = Topic("flags", folder, "cd")
+            launch.problems.append(topic.warning("missing", f"can't enter it: {error.strerror}"))
 
 
 def _read_flags(arguments: list[str], launch: Launch) -> list[str]:
     """Fill in the flags, and return the words that belong to none."""
+    is_vllm = launch.program is Program.VLLM
     values = positional = list[str]()
-    name = ""
+    most = None
     for word in arguments:
-        if _FLAG.match(word):
+        if word == "--":
+            values, most = positional, None
+        elif _FLAG.match(word):
             name, equals, value = word.partition("=")
+            name = serve_flags.full_name(name) if is_vllm else name.replace("_", "-")
             values = [value] if equals else []
-            launch.flags.setdefault(_flag_name(name), []).append(values)
-        elif values and _flag_name(name) in _TAKE_ONE_WORD:
-            positional.append(word)
+            launch.flags.setdefault(name, []).append(values)
+            most = (1 if equals else serve_flags.most_words(name)) if is_vllm else None
         else:
-            values.append(word)
+            (positional if len(values) == most else values).append(word)
+    for name, uses in list(launch.flags.items()):
+        if any(UNKNOWN in word for words in ([name], *uses) for word in words):
+            launch.unknown.append(name.replace(UNKNOWN, "..."))
+            uses.clear()
     return positional
+
+
+def _read_model(positional: list[str], launch: Launch) -> None:
+    for index, word in enumerate(positional):
+        if UNKNOWN in word:
+            is_model = index == 0 and "--model" not in launch.flags
+            launch.unknown.append("--model" if is_model else "further arguments")
+        elif index == 0:
+            launch.model = word
+        elif word.isspace():
+            hint = "look for a space after a backslash, or for CRLF line ends"
+            problem = Topic("flags").error("malformed", "an argument is only white space", hint)
+            launch.problems.append(problem)
+        else:
+            # The word itself may be a secret that has lost its flag.
+            message = f"word {index + 1} of those that belong to no flag is one too many"
+            hint = "vLLM takes only the model without a flag; look for a value that lacks quotes"
+            launch.problems.append(Topic("flags").warning("malformed", message, hint))
+            break
 
 
 def _read_config_file(launch: Launch) -> None:
@@ -177,28 +167,54 @@ def _read_config_file(launch: Launch) -> None:
         return
     try:
         settings = read_yaml(path)
+        if not path.endswith((".yaml", ".yml")):
+            raise Unusable("malformed", "vLLM reads it only if its name ends in .yaml or .yml")
+        flags = {f"--{key}": _as_words(key, value) for key, value in settings.items()}
     except Unusable as error:
         topic = Topic("flags", path, "--config")
         launch.problems.append(error.as_result(topic, "mount or correct the file"))
         return
-    for key, value in settings.items():
-        if value is False or value is None:
-            continue
-        items = value if isinstance(value, list) else [] if value is True else [value]
+    for key, words in flags.items():
+        name = serve_flags.full_name(key)
+        if words is not None and name not in launch.unknown:
+            # The command line wins over the file.
+            launch.flags.setdefault(name, []).insert(0, words)
+
+
+def _as_words(key: object, value: object) -> list[str] | None:
+    """What follows the flag that a setting stands for; None if it stands for no flag."""
+    if value is False or value is None or value == []:
+        return None
+    items = value if isinstance(value, list) else [] if value is True else [value]
+    try:
         words = [json.dumps(i, default=str) if isinstance(i, dict) else str(i) for i in items]
-        # The command line wins over the file.
-        launch.flags.setdefault(_flag_name(f"--{key}"), []).insert(0, words)
+    except (TypeError, ValueError, RecursionError):
+        raise Unusable("malformed", f"the value of `{key}` can't be passed as JSON") from None
+    if any("\0" in word for word in words):
+        raise Unusable("malformed", f"the value of `{key}` holds a null character")
+    return words
+
+
+def _check_values(launch: Launch) -> None:
+    for name in serve_flags.READ:
+        topic, uses = Topic("flags", name), launch.flags.get(name)
+        if uses and not uses[-1]:
+            hint = "give it one; if a variable stands there, it is not set"
+            launch.problems.append(topic.error("malformed", "it has no value", hint))
+        elif uses and name in serve_flags.COUNTS and not _COUNT.fullmatch(launch.flag(name)):
+            problem = topic.error("malformed", "its value is not a number", "give a whole number")
+            launch.problems.append(problem)
 
 
 def _read_kv_transfer(launch: Launch) -> None:
-    if KV_TRANSFER in launch.flags:
+    if any(launch.flags.get(KV_TRANSFER, ())):
         try:
             launch.kv_transfer = parse_json(launch.flag(KV_TRANSFER), "the value")
         except Unusable as error:
             hint = "pass one JSON object, in single quotes if a shell reads it"
             launch.problems.append(error.as_result(Topic("flags", KV_TRANSFER), hint))
-    for name in launch.flags:
-        if name.startswith(f"{KV_TRANSFER}."):
+    for name, uses in launch.flags.items():
+        if uses and name.startswith(f"{KV_TRANSFER}."):
             *parents, key = name.split(".")[1:]
             table = launch.kv_transfer
             for parent in parents:
@@ -207,5 +223,5 @@ def _read_kv_transfer(launch: Launch) -> None:
                 table = table[parent]
             try:
                 table[key] = json.loads(launch.flag(name))
-            except ValueError:
+            except (ValueError, RecursionError):
                 table[key] = launch.flag(name)

@@ -41,8 +41,12 @@ def must_download(launch: Launch) -> bool:
 def check_model(launch: Launch) -> list[Result]:
     model = launch.model
     topic = Topic("model", model)
+    if "--model" in launch.unknown:
+        return []  # The line on the flags says so.
     if not model:
         return [topic.skipped("no model is named", "bakeproof doctor -- vllm serve MODEL ...")]
+    if "the working folder" in launch.unknown and not os.path.isabs(model):
+        return [topic.skipped("it may be relative to a folder that isn't known")]
     if split_scheme(model)[0]:
         return [topic.skipped("remote storage is not contacted")]
     if _on_hub(model):
@@ -162,7 +166,7 @@ def _tensor_bytes(header: bytes, name: str) -> int:
         tensors = json.loads(header)
         tensors.pop("__metadata__", None)
         return max((int(tensor["data_offsets"][1]) for tensor in tensors.values()), default=0)
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
         raise Unusable("malformed", f"{name} is not a safetensors file") from None
 
 

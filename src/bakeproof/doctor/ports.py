@@ -27,6 +27,8 @@ def check_ports(launch: Launch) -> list[Result]:
     results = []
     taken: dict[str, _Listener] = {}
     for listener in _listeners(launch):
+        if listener.source in launch.unknown:
+            continue  # The line on the flags says so.
         if listener.port == "0":
             log.debug("%s is skipped: with 0, the system chooses a free port", listener.source)
             continue

@@ -52,6 +52,10 @@ def parse_json(text: str, name: str) -> dict[str, Any]:
     except json.JSONDecodeError as error:
         where = f"line {error.lineno}, column {error.colno}"
         raise Unusable("malformed", f"{name} is not JSON: {error.msg} ({where})") from None
+    except RecursionError:
+        raise Unusable("malformed", f"{name} is nested too deeply") from None
+    except ValueError:
+        raise Unusable("malformed", f"{name} holds a number with too many digits") from None
     if not isinstance(value, dict):
         raise Unusable("malformed", f"{name} is not a JSON object")
     return value
@@ -91,6 +95,12 @@ def read_yaml(path: str) -> dict[str, Any]:
         mark = getattr(error, "problem_mark", None)
         where = f" (line {mark.line + 1})" if mark else ""
         raise Unusable("malformed", f"{name} is not YAML{where}") from None
+    except RecursionError:
+        raise Unusable("malformed", f"{name} is nested too deeply") from None
+    except (ValueError, LookupError, AttributeError, OverflowError):
+        # PyYAML lets these through when it converts a scalar.
+        reason = "a date or number that can't be read as one; put it in quotes"
+        raise Unusable("malformed", f"{name} holds {reason}") from None
     if not isinstance(value, dict):
         raise Unusable("malformed", f"{name} holds no `key: value` settings")
     return value

@@ -24,7 +24,7 @@ def worker_tasks(launch: Launch, network: Network) -> list[Task]:
         return [network.probe_tcp(WORKER, flag, url, greet, ("http", "https"))]
 
     tasks = [Task(Topic(WORKER), partial(_missing_workers, launch))]
-    for url in launch.flags.get("--worker-urls", [[]])[-1]:
+    for url in (launch.flags.get("--worker-urls") or [[]])[-1]:
         tasks.append(Task(Topic(WORKER), partial(worker, "--worker-urls", url)))
     for flag in ("--prefill", "--decode"):
         for words in filter(None, launch.flags.get(flag, [])):
@@ -42,7 +42,7 @@ def _missing_workers(launch: Launch) -> list[Result]:
     return [
         Topic(WORKER, source=flag).error("not-set", "no worker is given", hint)
         for flag in (("--prefill", "--decode") if split else ("--worker-urls",))
-        if not launch.flag(flag)
+        if not launch.flag(flag) and flag not in launch.unknown
     ]
 
 
