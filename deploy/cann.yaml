@@ -1,5 +1,6 @@
 # A prefill/decode group on two Ascend NPUs (910b or A3: the 310p image has no Mooncake).
 # PREFILL_NPU and DECODE_NPU choose them; common.yaml lists the other variables.
+# Leave RUN_AS at UID 1000: HCCL fails for a UID that has no passwd entry.
 #
 # Ascend's Mooncake connector has no bootstrap server. It passes its address in each reply, which
 # is the protocol that the router calls `nixl`.

@@ -1,13 +1,15 @@
-"""Whether Ascend's driver is new enough for the image's CANN."""
+"""What CANN needs: a driver that is new enough, a known UID, and a working directory to write."""
 
 import glob
 import os
+import pwd
 import re
 
 from bakeproof.doctor.deadline import Deadline
 from bakeproof.doctor.driver import check_driver_loads
 from bakeproof.doctor.launch import Launch
 from bakeproof.doctor.result import Result, Status, Topic
+from bakeproof.doctor.storage import _why_not_writable
 from bakeproof.profiles.accelerators import CANN
 
 _DRIVER = os.path.normpath(CANN.drivers[0].mounted_in or "/")
@@ -33,6 +35,25 @@ def check_cann_driver(launch: Launch, deadline: Deadline, driver: str = _DRIVER)
     if _numbers(have) < _numbers(need):
         return [topic.error("too-old", f"too old: {versions}", "upgrade the driver and firmware")]
     return [topic.ok(versions)]
+
+
+def check_cann_user() -> list[Result]:
+    uid = os.geteuid()
+    topic = Topic("user", f"UID {uid}")
+    try:
+        return [topic.ok(f"known as {pwd.getpwuid(uid).pw_name}")]
+    except KeyError:
+        message = "it has no passwd entry, so HCCL fails with code 19"
+        hint = "run as UID 1000, or give this UID a line in /etc/passwd"
+        return [topic.error("no-passwd-entry", message, hint)]
+
+
+def check_cann_workdir() -> list[Result]:
+    topic = Topic("workdir", os.getcwd())
+    if reason := _why_not_writable(topic.subject):
+        hint = "run in group 0, or make a writable volume the working directory"
+        return [topic.error("not-writable", f"no place for CANN's compiler: {reason}", hint)]
+    return [topic.ok("writable, for CANN's compiler")]
 
 
 def _required_hal(launch: Launch) -> str:

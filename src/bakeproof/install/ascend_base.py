@@ -1,0 +1,48 @@
+"""Lets an Ascend base serve as UID 1000, and outside an interactive shell.
+
+    python ascend_base.py WORKDIR PRELOADED
+
+This file imports nothing from bakeproof, so that a build stage can depend on it alone.
+"""
+
+import os
+import stat
+import sys
+from pathlib import Path
+
+# The driver's device nodes belong to this UID.
+UID = 1000
+_ENTRY = f"vllm:x:{UID}:0::/root:/bin/bash"
+_LIBRARY_FOLDERS = (f"usr/lib/{os.uname().machine}-linux-gnu", "usr/lib64")
+# ENV can't depend on what a base holds. Where it has no jemalloc, the link leads to a part of the C
+# library, which changes nothing by being preloaded.
+_PRELOADED = ("libjemalloc.so.2", "libdl.so.2")
+
+
+def add_user(passwd: Path) -> None:
+    """HCCL fails with code 19 for a UID that has no entry."""
+    entries = passwd.read_bytes().splitlines()
+    if not any(entry.split(b":")[2:3] == [b"%d" % UID] for entry in entries):
+        passwd.write_bytes(b"\n".join([*entries, _ENTRY.encode(), b""]))
+
+
+def open_to_group(workdir: Path) -> None:
+    """CANN's compiler writes kernel_meta/ in the working directory."""
+    workdir.chmod(workdir.stat().st_mode | stat.S_IRWXG)
+
+
+def link_allocator(link: Path, root: Path = Path("/")) -> None:
+    """The base preloads jemalloc only in ~/.bashrc, and without it Mooncake can abort at exit."""
+    files = (root / folder / name for name in _PRELOADED for folder in _LIBRARY_FOLDERS)
+    target = next(filter(Path.exists, files), None)
+    if target is None:
+        sys.exit(f"the base has neither {' nor '.join(_PRELOADED)}")
+    link.parent.mkdir(parents=True, exist_ok=True)
+    link.unlink(missing_ok=True)
+    link.symlink_to(target)
+
+
+if __name__ == "__main__":
+    add_user(Path("/etc/passwd"))
+    open_to_group(Path(sys.argv[1]))
+    link_allocator(Path(sys.argv[2]))
