@@ -3,7 +3,7 @@
 #   VLLM_IMAGE   the image to run
 #   MODEL_DIR    the model's folder on the host, which the containers' user must be able to read
 #   ROUTER_PORT  where the router listens, on 127.0.0.1 (30000)
-#   RUN_AS       UID:GID of the containers (any UID in group 0)
+#   RUN_AS       UID:GID of the containers (any UID in group 0; on Ascend, 1000)
 services:
   container:
     image: ${VLLM_IMAGE:?set it to a tag that bakeproof build printed}

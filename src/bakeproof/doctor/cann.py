@@ -9,7 +9,7 @@ from bakeproof.doctor.deadline import Deadline
 from bakeproof.doctor.driver import check_driver_loads
 from bakeproof.doctor.launch import Launch
 from bakeproof.doctor.result import Result, Status, Topic
-from bakeproof.doctor.storage import _why_not_writable
+from bakeproof.doctor.storage import why_not_writable
 from bakeproof.profiles.accelerators import CANN
 
 _DRIVER = os.path.normpath(CANN.drivers[0].mounted_in or "/")
@@ -50,7 +50,7 @@ def check_cann_user() -> list[Result]:
 
 def check_cann_workdir() -> list[Result]:
     topic = Topic("workdir", os.getcwd())
-    if reason := _why_not_writable(topic.subject):
+    if reason := why_not_writable(topic.subject):
         hint = "run in group 0, or make a writable volume the working directory"
         return [topic.error("not-writable", f"no place for CANN's compiler: {reason}", hint)]
     return [topic.ok("writable, for CANN's compiler")]

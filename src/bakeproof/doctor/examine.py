@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from functools import partial
 
-from bakeproof.doctor.cann import check_cann_driver
+from bakeproof.doctor.cann import check_cann_driver, check_cann_user, check_cann_workdir
 from bakeproof.doctor.cuda import check_cuda_driver
 from bakeproof.doctor.deadline import Background, Deadline
 from bakeproof.doctor.device_files import check_device_files
@@ -96,6 +96,8 @@ def _accelerator_tasks(
     else:
         no_files = devices.skipped(f"no device file is known for {accelerator.name}")
         tasks.append(Task(devices, lambda: [no_files]))
+    if accelerator is CANN:
+        tasks += [Task(Topic("user"), check_cann_user), Task(Topic("workdir"), check_cann_workdir)]
     return tasks
 
 

@@ -21,7 +21,7 @@ _MORE_SHM = "use --shm-size=2g, or mount an emptyDir with medium: Memory at /dev
 
 def check_shared_memory(launch: Launch, folder: str = "/dev/shm") -> list[Result]:
     topic = Topic("shm", folder)
-    if reason := _why_not_writable(folder) if os.path.isdir(folder) else "it does not exist":
+    if reason := why_not_writable(folder) if os.path.isdir(folder) else "it does not exist":
         return [topic.error("not-writable", reason, _MORE_SHM)]
     free = shutil.disk_usage(folder).free // _MIB
     chunk = launch.variable("VLLM_MQ_MAX_CHUNK_BYTES_MB")
@@ -66,14 +66,14 @@ def check_caches(
 
 def _check_folder(purpose: str, folder: str, variable: str, needed: bool = True) -> Result:
     topic = Topic("cache", folder, variable)
-    if reason := _why_not_writable(folder):
+    if reason := why_not_writable(folder):
         hint = f"mount a writable volume there, or point {variable} at one"
         status = Status.ERROR if needed else Status.WARNING
         return topic.result(status, "not-writable", f"no place for {purpose}: {reason}", hint)
     return topic.ok(f"writable, for {purpose}")
 
 
-def _why_not_writable(folder: str) -> str | None:
+def why_not_writable(folder: str) -> str | None:
     """Write a nameless file in the nearest folder that exists. Mode bits miss a full disk."""
     existing = os.path.abspath(folder)
     while not os.path.lexists(existing):
