@@ -22,7 +22,7 @@ variable "PACKAGE_INDEX" {
 }
 
 variable "DEBIAN_MIRROR" {
-  description = "Debian archive to use in place of the base's own"
+  description = "Debian archive to use in place of the base's own; a second URL names its security archive"
   default     = ""
 }
 
@@ -39,6 +39,16 @@ variable "CA_BUNDLE" {
 variable "NETWORK" {
   description = "`host` for an engine with no bridge. Needs --allow=network.host"
   default     = "default"
+}
+
+variable "CACHE_FROM" {
+  description = "Build cache to read, as buildx's --cache-from takes it"
+  default     = ""
+}
+
+variable "CACHE_TO" {
+  description = "Build cache to write, as buildx's --cache-to takes it, such as type=inline"
+  default     = ""
 }
 
 variable "PATCHES" {
@@ -108,8 +118,9 @@ function "pinned" {
 }
 
 target "_common" {
-  context = "."
-  network = NETWORK
+  context    = "."
+  network    = NETWORK
+  cache-from = compact([CACHE_FROM])
   secret = compact([
     CA_BUNDLE == "" ? "" : "id=ca,src=${CA_BUNDLE}",
     PACKAGE_INDEX == "" ? "" : "id=index,env=PACKAGE_INDEX",
@@ -160,6 +171,7 @@ target "_wheels" {
 target "_overlay" {
   inherits   = ["_common"]
   dockerfile = "dockerfiles/Dockerfile"
+  cache-to   = compact([CACHE_TO])
   contexts = {
     tools        = "target:tools"
     standins     = "target:standins"

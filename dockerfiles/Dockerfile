@@ -4,6 +4,9 @@
 
 ARG START=schedulable
 
+# Empty where a bake file supplies no context of that name.
+FROM scratch AS standins
+
 FROM tools AS kit
 COPY --from=bakeproof . /tools/lib/bakeproof
 
@@ -25,9 +28,11 @@ FROM base AS as-given
 USER root
 
 # What Ray under GPUStack expects, and a home and a name for a UID that has no passwd entry.
+# vLLM sends usage statistics unless it is told not to.
 FROM as-given AS schedulable
 ARG RAY_DEVICES=CUDA
-ENV RAY_EXPERIMENTAL_NOSET_${RAY_DEVICES}_VISIBLE_DEVICES=1 HOME=/root LOGNAME=vllm
+ENV RAY_EXPERIMENTAL_NOSET_${RAY_DEVICES}_VISIBLE_DEVICES=1 HOME=/root LOGNAME=vllm \
+    VLLM_NO_USAGE_STATS=1
 RUN find /root -type d -exec chmod g=u {} +
 
 FROM as-given AS plan

@@ -17,6 +17,7 @@ from support.tiny_stack import (
     CONTRACT,
     PATCH,
     RELINK,
+    SITE,
     build_tiny_base,
     custom_variables,
     tag_of,
@@ -104,21 +105,62 @@ def test_a_malformed_contract(base, tmp_path, fails):
     assert "improts" in message and "imports" in message and message.count("error:") == 1
 
 
-def test_after_an_interrupt_the_next_run_succeeds(docker, base, tmp_path):
-    slow = CONTRACT.replace("commands = [", f'commands = ["sleep 3.{os.getpid()}", ') + RELINK
+def test_an_import_that_fails_only_as_the_images_user(docker, python_image, tmp_path, fails):
+    extra = f"""
+        RUN useradd app && echo 'open("/var/cache/made", "w")' > {SITE}/cached.py
+        USER app
+    """
+    contract = CONTRACT.replace("imports = [", 'imports = ["cached", ') + RELINK
+    base = build_tiny_base(docker, python_image, extra=extra)
+    message = fails(custom_variables(tmp_path, base, contract=contract))
+    assert "since it runs as USER app" in message and "/var/cache/made" in message
+
+
+def test_an_entrypoint_in_another_environment(docker, python_image, tmp_path, fails):
+    extra = """
+        RUN cp -r /opt/venv /opt/serve && sed -i s,/opt/venv,/opt/serve, /opt/serve/bin/vllm
+        ENTRYPOINT ["/opt/serve/bin/vllm"]
+    """
+    message = fails(custom_variables(tmp_path, build_tiny_base(docker, python_image, extra=extra)))
+    assert "since it starts on /opt/serve/bin/python3" in message and "001_greeting" in message
+
+
+def test_a_stock_configuration_is_not_checked_twice(docker, python_image, tmp_path):
+    base = build_tiny_base(docker, python_image, extra='ENTRYPOINT ["vllm", "serve"]')
+    result = bakeproof("build", "custom", env=custom_variables(tmp_path, base))
+    assert result.returncode == 0, result.stderr
+    assert " again" not in result.stderr
+    assert re.search(r"vllm/001_greeting.patch +applied", result.stdout)
+
+
+def test_an_edit_that_keeps_size_and_time_is_built(docker, base, tmp_path):
+    for greeting in ("hello", "howdy"):
+        variables = custom_variables(tmp_path, base, patch=PATCH.replace("hello", greeting))
+        os.utime(tmp_path / "patches/vllm/001_greeting.patch", (1700000000, 1700000000))
+        assert bakeproof("build", "custom", env=variables).returncode == 0
+        code = "import vllm.greeting as g; print(g.GREETING)"
+        assert run_in(docker, tag_of(variables), "python", "-c", code).stdout == f"{greeting}\n"
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_after_an_interrupt_the_next_run_succeeds(docker, base, tmp_path, stop):
+    pause = f"sleep 3.{os.getpid()}{int(stop)}"
+    slow = CONTRACT.replace("commands = [", f'commands = ["{pause}", ') + RELINK
+    (scratch := tmp_path / "scratch").mkdir()
     variables = custom_variables(tmp_path, base, contract=slow)
     docker.run("image", "rm", tag_of(variables), check=False)
     with subprocess.Popen(
         [sys.executable, "-m", "bakeproof", "build", "custom", "--verbose"],
         cwd=REPOSITORY,
-        env={**os.environ, **variables},
+        env={**os.environ, **variables, "TMPDIR": str(scratch)},
         stderr=subprocess.PIPE,
         text=True,
     ) as build:
         assert any("001_greeting" in line for line in build.stderr)
-        build.send_signal(signal.SIGINT)
+        build.send_signal(stop)
         assert "Traceback" not in build.stderr.read()
-    assert build.returncode == 130
+    assert build.returncode == 128 + stop
+    assert list(scratch.glob("bakeproof-*")) == []
     assert docker.inspect_image(tag_of(variables)) is None
     assert bakeproof("build", "custom", env=variables).returncode == 0
     assert docker.inspect_image(tag_of(variables))

@@ -48,6 +48,18 @@ def test_custom_with_no_base(docker):
     assert "BASE_IMAGE" in refusal("custom")
 
 
+@pytest.mark.parametrize(
+    "variables", [{"IMAGE": "Team/VLLM"}, {"CUSTOM_TAG": "0.34+fix"}, {"CUSTOM_TAG": "x" * 129}]
+)
+def test_a_bad_tag(docker, variables):
+    message = refusal("custom", env={"BASE_IMAGE": "absent:1", **variables})
+    assert "can't be an image's tag" in message and next(iter(variables.values())) in message
+
+
+def test_patches_set_to_nothing(docker):
+    assert "PATCHES is set, but empty" in refusal("cuda", env={"PATCHES": ""})
+
+
 def test_a_version_bump_without_its_lock(docker, tmp_path):
     recipe = (copy_recipes(tmp_path) / "docker-bake.hcl").read_text()
     (tmp_path / "docker-bake.hcl").write_text(recipe.replace('"0.34.0"', '"0.34.1"'))

@@ -28,6 +28,13 @@ def test_only_a_faulty_image_exits_1(step, code, status):
     assert failure.message.endswith("says:\n\nthe cause")
 
 
+@pytest.mark.parametrize("prefix", ["[cuda gate 1/1]", "[cuda linux/arm64 gate  2/10]"])
+def test_a_fault_names_its_target_and_stage(prefix):
+    name = GATE.replace("[cuda gate 1/1]", prefix)
+    failure = log_of(name, "process failed: exit code: 1", b"[cpu patched 1/1]").failure()
+    assert (failure.target, failure.stage) == ("cuda", "gate")
+
+
 def test_a_failure_outside_any_step_is_passed_on():
     log = BuildLog(verbose=False)
     log.feed("ERROR: no builder found\n")

@@ -6,9 +6,10 @@ import os
 from dataclasses import asdict
 
 from bakeproof.core.errors import EXIT_OK
-from bakeproof.core.text import human_size, table
+from bakeproof.core.text import human_size, printable, table
 from bakeproof.host.build import bases
-from bakeproof.host.build.builder import BuiltImage, build
+from bakeproof.host.build.builder import build
+from bakeproof.host.build.finished import BuiltImage
 from bakeproof.host.docker import engine
 from bakeproof.host.tools.state import progress
 
@@ -35,6 +36,10 @@ def run(args: argparse.Namespace) -> int:
         print(json.dumps({"schema": 1, "images": list(map(asdict, images))}, indent=2))
     else:
         print(table([("TAG", "SIZE", "FINDINGS"), *map(_row, images)]))
+        for image in images:
+            print(f"\npatches of {printable(image.tags[0])}:")
+            rows = [("", patch.name, patch.outcome) for patch in image.patches]
+            print(table(rows) if rows else "  none")
     if "DOCKER_HOST" in docker.settings and "DOCKER_HOST" not in os.environ:
         progress('to use `docker` with the private engine: eval "$(bakeproof engine env)"')
     return EXIT_OK

@@ -10,6 +10,7 @@ from typing import Any
 
 from bakeproof import __version__
 from bakeproof.cli.host_only import host_only
+from bakeproof.cli.signals import Stopped, stopping_cleanly
 from bakeproof.core.errors import exit_status_of
 from bakeproof.core.trace import start_trace
 
@@ -26,6 +27,7 @@ COMMANDS = {
     "smoke": "run the smoke checks on an image",
     "diff": "show what changed between two images",
     "publish": "push checked images and join their architectures",
+    "sbom": "write an image's SBOM, and sum up its licences",
     "lock": "resolve the locks",
     "init": "write the recipes into a folder",
     "engine": "manage the private Docker engine",
@@ -82,10 +84,11 @@ def _run(arguments: list[str]) -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     try:
-        return exit_status_of(lambda: _run(list(sys.argv[1:] if argv is None else argv)))
-    except KeyboardInterrupt:
+        with stopping_cleanly():
+            return exit_status_of(lambda: _run(list(sys.argv[1:] if argv is None else argv)))
+    except KeyboardInterrupt as interrupt:
         print("interrupted", file=sys.stderr)
-        return 128 + signal.SIGINT
+        return 128 + (interrupt.number if isinstance(interrupt, Stopped) else signal.SIGINT)
     except BrokenPipeError:
         # Python flushes standard output again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

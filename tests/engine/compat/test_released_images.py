@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from support.cli import bakeproof
 from support.dists import write_files
 from support.images import run_in
 from support.released import TODAY, lost_keys, lost_values
@@ -62,31 +63,31 @@ def test_its_folder_builds(docker, released_folder, released_build, images, reci
     assert not lost_keys(old["Labels"], new["Labels"])
 
 
-@pytest.mark.parametrize(
-    "also_replaced",
-    [
-        pytest.param(("Dockerfile", "*.py", "bin/*"), id="and its build steps"),
-        pytest.param(
-            (),
-            id="alone, as its manual said",
-            marks=pytest.mark.xfail(
-                strict=True, reason="its Dockerfiles copy modules by paths that have moved"
-            ),
-        ),
-    ],
-)
-def test_its_folder_takes_todays_source(
-    docker, released_folder, images, recipe, also_replaced, tmp_path
-):
+@pytest.fixture
+def with_todays_source(released_folder, tmp_path):
+    """The release's folder with its src/bakeproof replaced, and the new folder that it is from."""
     folder, newer = shutil.copytree(released_folder, tmp_path / "recipes"), tmp_path / "newer"
     TODAY.bakeproof("init", newer)
     shutil.rmtree(folder / "src/bakeproof")
     shutil.move(newer / "src/bakeproof", folder / "src")
-    for pattern in also_replaced:
+    return folder, newer
+
+
+def test_its_folder_takes_todays_source_and_build_steps(docker, with_todays_source, images, recipe):
+    folder, newer = with_todays_source
+    for pattern in ("Dockerfile", "*.py", "bin/*"):
         for file in list(newer.glob(f"dockerfiles/**/{pattern}")):
             os.renames(file, folder / file.relative_to(newer))
     image, _ = build(TODAY, folder, images, recipe)
     assert run_in(docker, image, *GREET).stdout == "hello\n"
+
+
+@pytest.mark.parametrize("target", ["custom", "cuda"])
+def test_its_folder_with_todays_source_alone_is_refused(with_todays_source, recipe, target):
+    result = bakeproof("build", target, cwd=with_todays_source[0], env=recipe)
+    assert result.returncode == 2
+    assert result.stderr.startswith("error: dockerfiles/Dockerfile needs ")
+    assert "src/bakeproof" in result.stderr and "fix: run `bakeproof init`" in result.stderr
 
 
 def test_its_locks_are_current(docker, release, released_folder):

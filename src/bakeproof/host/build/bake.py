@@ -26,6 +26,7 @@ class Target:
     contexts: Mapping[str, str]
     # The targets that it is built from, nearest first.
     parents: tuple["Target", ...]
+    context: str = "."
 
     @property
     def publishable(self) -> bool:
@@ -43,14 +44,26 @@ class Target:
         return context.removeprefix(_IMAGE)
 
     @property
+    def folders(self) -> dict[str, str]:
+        """Those of its named contexts that are folders on this host."""
+        return {name: c for name, c in self.contexts.items() if is_folder(c)}
+
+    @property
     def registry_images(self) -> set[str]:
         """Every image that building it needs."""
         contexts = [c for target in (self, *self.parents) for c in target.contexts.values()]
         return {c.removeprefix(_IMAGE) for c in contexts if c.startswith(_IMAGE)}
 
 
+def is_folder(context: str) -> bool:
+    """As against another target, an image or a URL."""
+    return ":" not in context.partition("/")[0]
+
+
 def variables(overrides: Mapping[str, str] | None = None) -> dict[str, str]:
     """Bake's variables. It runs in the recipes' folder, which may not be the user's."""
+    if os.environ.get("PATCHES") == "":
+        raise BakeproofError("PATCHES is set, but empty", fix="name a folder, or unset it")
     found = {}
     if recipes.recipes_dir() != Path.cwd():
         found["BAKEPROOF_SOURCE"] = str(recipes.PACKAGE)
@@ -59,15 +72,18 @@ def variables(overrides: Mapping[str, str] | None = None) -> dict[str, str]:
 
 
 def read_targets(
-    docker: Docker, names: Sequence[str] = (), overrides: Mapping[str, str] | None = None
+    docker: Docker,
+    names: Sequence[str] = (),
+    overrides: Mapping[str, str] | None = None,
+    folder: Path | None = None,
 ) -> dict[str, Target]:
     """The named targets, groups expanded; with no names, every target that makes an image."""
     try:
-        plan = json.loads(
-            _ask(docker, ["--print", "--", *(names or target_names(docker))], overrides)
-        )
+        asked = ["--print", "--", *(names or target_names(docker))]
+        plan = json.loads(_ask(docker, asked, overrides, folder))
     except BakeproofError:
-        _require_known(docker, names)
+        if folder is None:
+            _require_known(docker, names)
         raise
 
     def target(name: str) -> Target:
@@ -83,6 +99,7 @@ def read_targets(
             args=entry.get("args", {}),
             contexts=contexts,
             parents=tuple(parents.values()),
+            context=entry.get("context", "."),
         )
 
     def members(name: str) -> list[str]:
@@ -110,8 +127,10 @@ def target_names(docker: Docker) -> list[str]:
     return sorted({entry["name"] for entry in listing if not entry["name"].startswith("_")})
 
 
-def _ask(docker: Docker, args: list[str], overrides: Mapping[str, str] | None) -> str:
-    folder = recipes.recipes_dir()
+def _ask(
+    docker: Docker, args: list[str], overrides: Mapping[str, str] | None, folder: Path | None = None
+) -> str:
+    folder = folder or recipes.recipes_dir()
     command = ["buildx", "bake", "--progress=quiet", *args]
     result = docker.run(*command, check=False, cwd=folder, env=variables(overrides))
     if result.returncode:

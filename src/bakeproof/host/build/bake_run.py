@@ -11,9 +11,11 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from bakeproof.core.errors import EXIT_ERRORS_FOUND, BakeproofError, FaultError
+from bakeproof.core.escape import redacted
 from bakeproof.core.text import printable
 from bakeproof.host.build.recipes import recipes_dir
 from bakeproof.host.docker.client import Docker
@@ -21,6 +23,15 @@ from bakeproof.host.docker.client import Docker
 _HEARTBEAT_SECONDS = 20
 _WORTH_A_LINE_SECONDS = 2
 _LOG_LINES = 200
+
+
+class StepFault(FaultError):
+    """One of bakeproof's own steps found the image at fault."""
+
+    def __init__(self, message: str, target: str, stage: str) -> None:
+        super().__init__(message)
+        self.target = target
+        self.stage = stage
 
 
 @dataclass
@@ -41,8 +52,14 @@ class _Step:
         return textwrap.shorten(command.replace(" 1/1]", "]"), 72, placeholder=" ...")
 
     @property
+    def place(self) -> tuple[str, str]:
+        """Its target and stage, from BuildKit's `[TARGET PLATFORM STAGE N/M]`."""
+        found = re.match(r"\[(\S+) (?:\S+/\S+ )?(\S+) +\d+/\d+\]", self.name)
+        return (found[1], found[2]) if found else ("", "")
+
+    @property
     def lines(self) -> list[str]:
-        return self.output.decode(errors="replace").strip().splitlines()
+        return redacted(self.output.decode(errors="replace")).strip().splitlines()
 
 
 class BuildLog:
@@ -67,7 +84,7 @@ class BuildLog:
             data = base64.b64decode(log.get("data", ""))
             self._steps.setdefault(log["vertex"], _Step("")).output += data
             if self._verbose:
-                sys.stderr.write(data.decode(errors="replace"))
+                sys.stderr.write(redacted(data.decode(errors="replace")))
 
     def _update(self, step: _Step, vertex: Mapping[str, Any]) -> None:
         step.error = vertex.get("error") or step.error
@@ -78,6 +95,9 @@ class BuildLog:
             seconds = time.monotonic() - step.started
             if seconds >= _WORTH_A_LINE_SECONDS and not step.error:
                 _say(f"done {seconds:4.0f}s  {step.title}")
+            for line in step.lines:
+                if line.startswith("warning: "):
+                    _say(line)
 
     def show_running(self) -> None:
         for step in self._steps.values():
@@ -87,6 +107,8 @@ class BuildLog:
 
     def failure(self) -> BakeproofError:
         failed = [s for s in self._steps.values() if s.error and "cancel" not in s.error.lower()]
+        # BuildKit goes on without a cache that it can't read.
+        failed = [step for step in failed if "importing cache manifest" not in step.name]
         if not failed:
             reason = "\n".join(self._other_lines).strip().removeprefix("ERROR: ")
             return BakeproofError(f"the build couldn't run: {reason}")
@@ -96,22 +118,26 @@ class BuildLog:
         at_fault = "run-module bakeproof" in step.name and step.error.endswith(
             f"code: {EXIT_ERRORS_FOUND}"
         )
-        kind = FaultError if at_fault else BakeproofError
-        return kind(f"the build stopped, and no tag has moved. {step.title} says:\n\n{detail}")
+        message = f"the build stopped, and no tag has moved. {step.title} says:\n\n{detail}"
+        return StepFault(message, *step.place) if at_fault else BakeproofError(message)
 
 
 def _say(line: str) -> None:
-    print(f"  {printable(line)}", file=sys.stderr, flush=True)
+    print(f"  {printable(redacted(line))}", file=sys.stderr, flush=True)
 
 
 def run_bake(
-    docker: Docker, args: Sequence[str], variables: Mapping[str, str], verbose: bool = False
+    docker: Docker,
+    args: Sequence[str],
+    variables: Mapping[str, str],
+    verbose: bool = False,
+    folder: Path | None = None,
 ) -> None:
     log = BuildLog(verbose)
     lines: queue.SimpleQueue[str | None] = queue.SimpleQueue()
     bake = docker.popen(
         *("buildx", "bake", "--progress=rawjson", *args),
-        cwd=recipes_dir(),
+        cwd=folder or recipes_dir(),
         env=variables,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,

@@ -1,13 +1,18 @@
 """The registry images that builds start from: whether they answer, and their digests."""
 
 import json
+import logging
 import os
 import subprocess
 from collections.abc import Mapping
+from typing import Any
 
 from bakeproof.core.errors import BakeproofError
 from bakeproof.host.build.recipes import recipes_dir
 from bakeproof.host.docker.client import Docker
+from bakeproof.host.tools.state import progress
+
+_log = logging.getLogger(__name__)
 
 CHOICES = ("auto", "registry", "local")
 _PINS_FILE = "docker-bake.json"
@@ -29,6 +34,37 @@ def registry_digest(docker: Docker, image: str) -> str:
         f"can't get the base image {image}: {reason}",
         fix="check its name and `docker login`; DEBIAN_IMAGE and CANN_REPOSITORY name mirrors",
     )
+
+
+def unavailable(docker: Docker, image: str, source: str) -> BakeproofError | None:
+    if docker.inspect_image(image):
+        _log.debug("the engine holds %s, so no registry is asked", image)
+        return None
+    if source == "local":
+        return BakeproofError(
+            f"the engine doesn't hold {image}, and with local bases no registry is asked",
+            fix="pull it first, or use --bases registry",
+        )
+    try:
+        registry_digest(docker, image)
+    except BakeproofError as error:
+        return error
+    return None
+
+
+def require_held(docker: Docker, image: str, source: str) -> dict[str, Any]:
+    """The engine's description of a base, which is pulled if it must be and may be."""
+    if problem := unavailable(docker, image, source):
+        raise problem
+    if not docker.inspect_image(image):
+        progress(f"pulling {image}")
+        docker.run("pull", "--", image)
+    return docker.require_image(image)
+
+
+def may_be_local(image: Mapping[str, Any]) -> bool:
+    """No registry is known to hold it. containerd's store gives any image its ID as a digest."""
+    return all(name.endswith(image["Id"]) for name in image.get("RepoDigests") or ())
 
 
 def read_pins() -> dict[str, str]:

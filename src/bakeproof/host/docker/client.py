@@ -11,11 +11,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bakeproof.core.errors import BakeproofError
+from bakeproof.host.docker.image_name import parse_image_name, require_image_name
 
 _log = logging.getLogger(__name__)
 
 # Their values are NAME=VALUE, and VALUE may be a secret.
 _OPTIONS_WITH_SECRETS = ("--env", "-e", "--build-arg", "--set")
+_IMAGE_ID = re.compile(r"(sha256:)?(?P<digits>[0-9a-f]{12,64})")
 _URL_CREDENTIALS = re.compile(r"(?<=://)\S+(?=@)")
 
 
@@ -78,11 +80,28 @@ class Docker:
     def inspect_image(self, reference: str) -> dict[str, Any] | None:
         """The engine's description of a local image, or None if it doesn't hold one."""
         result = self.run("image", "inspect", "--", reference, check=False)
-        return None if result.returncode else dict(json.loads(result.stdout)[0])
+        if result.returncode == 0:
+            return dict(json.loads(result.stdout)[0])
+        if self._may_hold(reference):
+            raise BakeproofError(f"can't inspect {reference}: {result.stderr.strip()}")
+        return None
+
+    def _may_hold(self, reference: str) -> bool:
+        """`inspect` exits 1 whatever went wrong. Only a listing without the image shows absence."""
+        name = parse_image_name(reference)
+        if name is None:
+            return False
+        by_id = _IMAGE_ID.fullmatch(reference)
+        wanted = "--all" if by_id else name.local_form
+        listing = self.run("image", "ls", "--quiet", "--no-trunc", wanted, check=False)
+        if listing.returncode:
+            return True
+        return f"sha256:{by_id['digits']}" in listing.stdout if by_id else bool(listing.stdout)
 
     def require_image(self, reference: str) -> dict[str, Any]:
         image = self.inspect_image(reference)
         if image is None:
+            require_image_name(reference)
             raise BakeproofError(
                 f"no such image: {reference}", fix="build or pull it; `docker images` lists them"
             )

@@ -1,6 +1,7 @@
 """Finds a Docker engine with buildx: the user's where there is one, else the private one."""
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -9,8 +10,9 @@ from bakeproof.core.errors import BakeproofError
 from bakeproof.host.docker import private_engine
 from bakeproof.host.docker.client import Docker
 from bakeproof.host.tools import programs
-from bakeproof.host.tools.state import exclusive, home
+from bakeproof.host.tools.state import exclusive, home, progress
 
+OLDEST_BUILDX = (0, 20)
 _ANSWER_SECONDS = 60
 
 
@@ -36,10 +38,27 @@ def private() -> Docker:
 
 
 def client() -> Docker:
-    """A client with buildx, which may have no engine to talk to."""
-    if shutil.which("docker") and Docker().run("buildx", "version", check=False).returncode == 0:
+    """A client with a recent buildx, which may have no engine to talk to."""
+    if shutil.which("docker") and _reads_our_bake_file(Docker()):
         return Docker()
     return Docker(_own_client_settings())
+
+
+def _reads_our_bake_file(docker: Docker) -> bool:
+    result = docker.run("buildx", "version", check=False)
+    if result.returncode:
+        return False
+    stated = re.search(r"\s+v?(\d+)\.(\d+)\.", result.stdout)
+    version = (int(stated[1]), int(stated[2])) if stated else (0, 0)
+    if version == (0, 0):
+        # Some packagers state no version. The oldest that will do is the first with this flag.
+        usable = "--list " in docker.run("buildx", "bake", "--help", check=False).stdout
+    else:
+        usable = version >= OLDEST_BUILDX
+    if not usable:
+        oldest = ".".join(map(str, OLDEST_BUILDX))
+        progress(f"this host's buildx is older than {oldest}; using bakeproof's own in its place")
+    return usable
 
 
 def _private_address() -> str:

@@ -21,6 +21,11 @@ _START_SECONDS = 120
 _STOP_SECONDS = 60
 # Cache that no image shares is trimmed to this, so repeated builds can't fill the disk.
 _BUILD_CACHE = "20GB"
+# The containerd image store takes four times the time and disk for these images.
+_STORES: dict[str, dict[str, object]] = {
+    "overlay2": {"storage-driver": "overlay2"},
+    "containerd": {"features": {"containerd-snapshotter": True}},
+}
 
 
 def data_dir() -> Path:
@@ -114,8 +119,7 @@ def _write_settings(tree: Path) -> Path:
         "exec-root": str(run),
         "pidfile": str(run / "docker.pid"),
         "init-path": str(tree / "usr/bin/tini-static"),
-        # The containerd image store takes four times the time and disk for these images.
-        "storage-driver": "overlay2",
+        **_store_settings(),
         "bridge": "none",
         "iptables": False,
         "ip6tables": False,
@@ -127,6 +131,13 @@ def _write_settings(tree: Path) -> Path:
     path = run / "daemon.json"
     path.write_text(json.dumps(settings))
     return path
+
+
+def _store_settings() -> dict[str, object]:
+    store = os.environ.get("BAKEPROOF_ENGINE_STORE") or "overlay2"
+    if store not in _STORES:
+        raise BakeproofError(f"BAKEPROOF_ENGINE_STORE is {store!r}", f"use {' or '.join(_STORES)}")
+    return _STORES[store]
 
 
 def _stop() -> None:

@@ -1,0 +1,67 @@
+"""The files that a target is built from, and what can be found wrong in them before a build."""
+
+import os
+import re
+from pathlib import Path
+
+from bakeproof.check.registry import validate_waivers
+from bakeproof.contract.reader import load_contract
+from bakeproof.core.errors import BakeproofError
+from bakeproof.host.build import lock
+from bakeproof.host.build.bake import Target
+from bakeproof.host.build.recipes import recipes_dir
+from bakeproof.host.docker.image_name import require_tag
+from bakeproof.install.lockfile import read_requirements
+
+_COPIED = re.compile(r"^COPY --from=bakeproof +(.*) \S+$", re.MULTILINE)
+_MOUNTED = re.compile(r"--mount=from=bakeproof,source=([^,\s]+)")
+
+
+def _input(target: Target, context: str, argument: str) -> Path:
+    file = recipes_dir() / target.contexts[context] / target.args[argument]
+    return file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
+
+
+def contract_file(target: Target) -> Path:
+    return _input(target, "contract", "CONTRACT")
+
+
+def requirements_file(target: Target) -> Path:
+    return _input(target, "requirements", "REQUIREMENTS")
+
+
+def check_inputs(target: Target) -> None:
+    for tag in target.tags:
+        require_tag(tag, "IMAGE and CUSTOM_TAG" if target.name == "custom" else "IMAGE")
+    for step in (target, *target.parents):
+        _require_fitting_source(step)
+    validate_waivers(load_contract(contract_file(target)), f"the contract of {target.name}")
+    if target.name != "custom":
+        read_requirements(requirements_file(target))
+    if not (patches := recipes_dir() / target.contexts["patches"]).is_dir():
+        raise BakeproofError(f"there is no folder of patches at {patches}", fix="check PATCHES")
+    if target.args.get("LOCK"):
+        source = lock.LockSource.read(_input(target, "requirements", "LOCK").with_suffix(".in"))
+        args = {t.name: t.args for t in (target, *target.parents)}.get(source.target, {})
+        if not lock.is_current(source, args):
+            raise BakeproofError(
+                f"{source.lock} is stale", fix=f"run `bakeproof lock {source.name}`"
+            )
+
+
+def _require_fitting_source(target: Target) -> None:
+    """Dockerfiles name bakeproof's modules by path, so the two must come from one release."""
+    dockerfile = recipes_dir() / target.context / target.dockerfile
+    if "bakeproof" not in target.folders or not dockerfile.is_file():
+        return
+    source = recipes_dir() / target.folders["bakeproof"]
+    text = dockerfile.read_text("utf-8-sig").replace("\\\n", " ")
+    named = [name for line in _COPIED.findall(text) for name in line.split()]
+    for name in (*named, *_MOUNTED.findall(text)):
+        if re.fullmatch(r"[\w./]+", name) and not (source / name).exists():
+            raise BakeproofError(
+                f"{os.path.relpath(dockerfile)} needs {name}, which {os.path.relpath(source)} "
+                "doesn't hold: they come from different releases of bakeproof",
+                fix="run `bakeproof init` on a new folder, and take its src/bakeproof/ together "
+                "with the Dockerfiles and scripts under its dockerfiles/",
+            )
