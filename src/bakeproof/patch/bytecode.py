@@ -1,12 +1,12 @@
 """Keeps the bytecode of changed modules true."""
 
 import base64
-import glob
 import json
 import os
+import posixpath
 import subprocess
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import PurePosixPath
 
 from bakeproof.core.errors import BakeproofError, FaultError
 from bakeproof.patch.hunks import encode
@@ -34,14 +34,14 @@ json.dump([sys.implementation.cache_tag, results], sys.stdout)
 
 @dataclass
 class Bytecode:
-    fresh: dict[Path, bytes] = field(default_factory=dict)
-    stale: list[Path] = field(default_factory=list)
+    fresh: dict[str, bytes] = field(default_factory=dict)
+    stale: list[str] = field(default_factory=list)
 
 
 def plan_bytecode(package: Package) -> Bytecode:
     """New bytecode where there was some. Under another root, the old is only removed."""
     modules = {name: file for name, file in package.changes.items() if name.endswith(".py")}
-    cached = {name: _cached_files(package.host_path(name)) for name in modules}
+    cached = {name: _cached_files(package, name) for name in modules}
     plan = Bytecode()
     sources = {name: file.text for name, file in modules.items() if file}
     if sources and package.root.is_live:
@@ -50,24 +50,31 @@ def plan_bytecode(package: Package) -> Bytecode:
             if isinstance(result, str):
                 _require_was_broken(package, name, result)
                 continue
-            source = package.host_path(name)
             for suffix, code in zip(("", ".opt-1", ".opt-2"), result, strict=True):
-                path = source.parent / "__pycache__" / f"{source.stem}.{tag}{suffix}.pyc"
+                path = f"{_cache_prefix(package, name)}{tag}{suffix}.pyc"
                 if path in cached[name] or (not suffix and _wants_bytecode(package, name)):
                     plan.fresh[path] = base64.b64decode(code)
     plan.stale = [path for paths in cached.values() for path in paths if path not in plan.fresh]
     return plan
 
 
-def _cached_files(source: Path) -> list[Path]:
-    return sorted((source.parent / "__pycache__").glob(f"{glob.escape(source.stem)}.*.pyc"))
+def _cache_prefix(package: Package, name: str) -> str:
+    source = PurePosixPath(package.path(name))
+    return f"{package.root.destination(str(source.parent / '__pycache__'))}/{source.stem}."
+
+
+def _cached_files(package: Package, name: str) -> list[str]:
+    prefix = _cache_prefix(package, name)
+    folder = posixpath.dirname(prefix)
+    paths = (f"{folder}/{entry}" for entry in package.root.listdir(folder))
+    return [path for path in paths if path.startswith(prefix) and path.endswith(".pyc")]
 
 
 def _wants_bytecode(package: Package, name: str) -> bool:
     """A new module gets bytecode if its package has some."""
     top = name.partition("/")[0]
     is_new = package.on_disk(name) is None
-    return is_new and bool(_cached_files(package.host_path(f"{top}/__init__.py")))
+    return is_new and bool(_cached_files(package, f"{top}/__init__.py"))
 
 
 def _compile(package: Package, sources: dict[str, str]) -> tuple[str, dict[str, str | list[str]]]:

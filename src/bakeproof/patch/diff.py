@@ -18,6 +18,12 @@ _ONLY_IN = re.compile(r"Only in (.+): (.+)$")
 _TIMESTAMP = re.compile(r"\t| +(?=\d{4}-\d\d-\d\d \d\d:\d\d)")
 # `diff -N` dates an absent file at the epoch, in local time.
 _EPOCH = re.compile(r"1970-01-01 |1969-12-31 |.* 19(70|69)$")
+_COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
+# The start of a file or a hunk, however it was indented, quoted or mangled, in any of diff's forms.
+_TRACE_OF_DIFF = re.compile(
+    r"\W*(diff --git \S+ \S|\+\+\+ (b/|/dev/null)\S*\s*$|@@ .*@@|\*\*\* \d+(,\d+)? \*\*\*\*)"
+    r"|.*@\s*-\d+(,\d+)?\s+\+\d+(,\d+)?\s*@|\d+(,\d+)?[acd]\d+(,\d+)?\s*$"
+)
 
 
 @dataclass
@@ -52,6 +58,10 @@ def patch_text(data: bytes) -> str:
     if re.search(r"^(\+\+\+ |diff --git ).*\r$", text, re.MULTILINE):
         text = text.replace("\r\n", "\n").removesuffix("\r")
     return text if text.endswith("\n") else text + "\n"
+
+
+def looks_like_diff(line: str) -> bool:
+    return _TRACE_OF_DIFF.match(_COLOUR.sub("", line[:500])) is not None
 
 
 def parse_diff(text: str, label: str) -> Diff:
@@ -102,6 +112,12 @@ class _Parser:
                 raise self.error("this is the diff of a merge", "diff against one parent")
             elif _HUNK.match(line):
                 raise self.error("this hunk follows no `---` and `+++` lines that name its file")
+            elif looks_like_diff(line) and not _is_commit_id(line, self.peek(1)):
+                raise self.error(
+                    "this is part of a diff that is indented, quoted, coloured or not unified, and "
+                    "it would never be applied",
+                    fix="save the output of `git diff --no-color` or `diff -u`, or delete it",
+                )
             else:
                 prose.append(self.take())
         if not files:
@@ -209,6 +225,11 @@ class _Parser:
                 fix="make the diff without -U0",
             )
         return hunk
+
+
+def _is_commit_id(line: str, following: str) -> bool:
+    """`12a34` is a command of plain diff only if the lines to change follow it."""
+    return line[:1].isdigit() and "@" not in line and not following.startswith(("< ", "> "))
 
 
 def _git_names(names: str) -> FileDiff:

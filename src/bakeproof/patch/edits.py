@@ -92,7 +92,7 @@ def undo(package: Package, history: Sequence[Step], first: int = 0) -> list[str]
         except Conflict:
             if not _fits(package, edit):
                 raise FaultError(
-                    f"{package.path(edit.name)} was patched by {step.name}, and something else "
+                    f"{package.path(edit.name)} was patched by {step.key}, and something else "
                     "has changed the same lines since",
                     fix=f"restore it or reinstall {package.distribution.name}, and apply again",
                 ) from None

@@ -8,11 +8,11 @@ from packaging.utils import canonicalize_name
 from bakeproof.contract.reader import load_contract
 from bakeproof.core.errors import BakeproofError
 from bakeproof.core.text import nearest
-from bakeproof.patch.series import looks_like_patch
+from bakeproof.patch.strays import looks_like_patch, require_reachable, stray_notice
 
 
-def patch_folders(patches_dir: Path) -> dict[str, Path]:
-    """Each distribution's folder, by its canonical name."""
+def patch_folders(patches_dir: Path, notices: list[str] | None = None) -> dict[str, Path]:
+    """Each distribution's folder, by its canonical name. `notices` hears of what else is there."""
     if not patches_dir.is_dir():
         raise BakeproofError(
             f"no such folder of patches: {patches_dir}", fix="name one with --patches DIR"
@@ -26,10 +26,13 @@ def patch_folders(patches_dir: Path) -> dict[str, Path]:
                     f"{other} and {path} are for the same distribution", fix="merge them"
                 )
         elif looks_like_patch(path):
+            require_reachable(path)
             raise BakeproofError(
                 f"{path} is in no distribution's folder",
                 fix="with --patches DIR, a patch is DIR/DISTRIBUTION/NNN_slug.patch",
             )
+        elif (notice := stray_notice(path)) and notices is not None:
+            notices.append(notice)
     return folders
 
 

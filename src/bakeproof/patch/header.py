@@ -33,6 +33,11 @@ class Header:
         return in_range and not self.is_fixed(version)
 
     @property
+    def first_version(self) -> Version | None:
+        """About the lowest version that it covers, or None if it covers none."""
+        return shared_version(self, self)
+
+    @property
     def versions(self) -> str:
         clauses = sorted(map(str, self.applies_to or ()), reverse=True)
         text = ",".join(clauses) or "every version"
@@ -77,18 +82,26 @@ def parse_header(prose: Iterable[str], label: str) -> Header:
         )
     values = {name: " ".join(filter(None, lines)) for name, lines in fields.items()}
     summary = next(filter(None, fields.get("description", [])), "")
-    return Header(
+    header = Header(
         description=summary or re.sub(r"^\[.*?\]\s*", "", values.get("subject", "")),
         applies_to=_applies_to(values.get("applies-to"), label),
         fixed_in=_fixed_in(values.get("fixed-in"), label),
         proof_fails_with=values.get("proof-fails-with", ""),
         compiled_at_run_time=values.get("compiled-at-run-time", "").lower() == "yes",
     )
+    if header.fixed_in and header.first_version is None:
+        raise BakeproofError(
+            f"{label}: Fixed-In: {header.fixed_in} is below all of Applies-To, so no version "
+            "would get the patch",
+            fix="correct one of them; Fixed-In is the first release that doesn't need the patch",
+        )
+    return header
 
 
 def _fields(prose: Iterable[str], label: str) -> dict[str, list[str]]:
     fields: dict[str, list[str]] = {}
     current: list[str] = []
+    commented: list[str] = []
     for raw in prose:
         line = re.sub(r"^# ?", "", raw.rstrip())  # DEP-3 allows a header in comments
         match = _FIELD.fullmatch(line.lstrip())
@@ -108,7 +121,22 @@ def _fields(prose: Iterable[str], label: str) -> dict[str, list[str]]:
                 f"{label}: unknown field {match[1]}", fix=f"did you mean {meant[0].title()}?"
             )
         fields.setdefault(name, current)
+        if raw.startswith("#"):
+            commented.append(name)
+    _require_not_commented_out(commented, len(fields), label)
     return fields
+
+
+def _require_not_commented_out(commented: list[str], field_count: int, label: str) -> None:
+    """A whole header may lie in comments. A single field there may as well be meant as off."""
+    if "description" in commented or "subject" in commented:
+        return
+    for name in commented:
+        if commented == ["fixed-in"] or (name in _DECISIVE and len(commented) < field_count):
+            raise BakeproofError(
+                f"{label}: {name.title()} is commented out, so it isn't clear whether it holds",
+                fix="delete the line, or its `#`",
+            )
 
 
 def _applies_to(value: str | None, label: str) -> SpecifierSet | None:

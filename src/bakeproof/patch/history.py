@@ -12,7 +12,7 @@ from typing import Any
 from bakeproof.core.errors import BakeproofError
 from bakeproof.core.rootfs import Root
 from bakeproof.patch.hunks import Hunk
-from bakeproof.patch.ledger import APPLIED, PRESENT, Entry, Ledger
+from bakeproof.patch.ledger import APPLIED, BASE, PRESENT, Entry, Ledger, in_series
 from bakeproof.patch.series import stem_of
 from bakeproof.pyenv.distribution import Distribution
 from bakeproof.pyenv.environment import PythonEnv
@@ -43,6 +43,12 @@ class Step:
     sha256: str
     description: str
     edits: tuple[Edit, ...] = ()
+    series: str = BASE
+    reason: str = ""  # why it is turned off
+
+    @property
+    def key(self) -> str:
+        return in_series(self.series, self.name)
 
     @property
     def stem(self) -> str:
@@ -58,7 +64,10 @@ def history_path(distribution: Distribution) -> str:
 
 
 def history_bytes(steps: tuple[Step, ...]) -> bytes:
-    return (json.dumps({"schema": 1, "steps": list(map(asdict, steps))}, indent=1) + "\n").encode()
+    # Earlier releases refuse fields that they don't know, so these are written only where needed.
+    usual = (("series", BASE), ("reason", ""))
+    rows = [dict(item for item in asdict(step).items() if item not in usual) for step in steps]
+    return (json.dumps({"schema": 1, "steps": rows}, indent=1) + "\n").encode()
 
 
 def read_history(root: Root, distribution: Distribution) -> tuple[Step, ...] | None:
@@ -111,6 +120,24 @@ def gather_ledger(python: PythonEnv, fresh: Mapping[str, Sequence[Step]] | None 
                     step.sha256,
                     step.description,
                     tuple(hashes),
+                    step.series,
+                    step.reason,
                 )
             )
     return Ledger(python.executable, tuple(entries), files)
+
+
+def lost_patches(claimed: Ledger, found: Ledger) -> list[Entry]:
+    """What an image's ledger says that it carries, and its packages have no record of."""
+    return [
+        entry
+        for entry in claimed.carried
+        if not any(
+            other.distribution == entry.distribution
+            and (
+                other.sha256 == entry.sha256
+                or (other.series, stem_of(other.name)) == (entry.series, stem_of(entry.name))
+            )
+            for other in found.patches
+        )
+    ]

@@ -11,6 +11,16 @@ APPLIED = "applied"
 PRESENT = "present"  # the package already had the change
 FIXED = "fixed"  # Fixed-In says that this version doesn't need it
 UNCOVERED = "uncovered"  # left out, since nothing says whether this version needs it
+DISABLED = "disabled"  # turned off, with a reason
+
+# The two series of a distribution. Each has its own numbers, and the team's comes second.
+BASE = "base"
+TEAM = "team"
+
+
+def in_series(series: str, name: str) -> str:
+    """A name that can't be taken for that of the other series' patch."""
+    return name if series == BASE else f"{series}/{name}"
 
 
 @dataclass(frozen=True)
@@ -22,14 +32,30 @@ class Entry:
     sha256: str
     description: str
     files: tuple[str, ...] = ()
+    series: str = BASE
+    reason: str = ""  # why it is turned off
 
     @property
     def label(self) -> str:
-        return f"{self.distribution}/{self.name}"
+        return in_series(self.series, f"{self.distribution}/{self.name}")
 
     @property
     def carried(self) -> bool:
         return self.status in (APPLIED, PRESENT)
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """A patch file in a folder that the run didn't take."""
+
+    distribution: str
+    name: str
+    reason: str
+    installed: bool
+
+    @property
+    def label(self) -> str:
+        return f"{self.distribution}/{self.name}"
 
 
 @dataclass(frozen=True)
@@ -38,6 +64,21 @@ class Ledger:
     patches: tuple[Entry, ...]
     # Each patched file's hash after the whole series, or None for one that it deleted.
     files: Mapping[str, str | None]
+    left_out: tuple[LeftOut, ...] = ()
+
+    def outcomes(self) -> list[tuple[str, str]]:
+        """Each patch's label, and what became of it, in words."""
+        words = {
+            APPLIED: "applied",
+            PRESENT: "already in the package",
+            FIXED: "left out: this version has the fix",
+            UNCOVERED: "left out: no range covers this version",
+            DISABLED: "turned off: ",
+        }
+        return [
+            *((e.label, words.get(e.status, e.status) + e.reason) for e in self.patches),
+            *((one.label, f"left out: {one.reason}") for one in self.left_out),
+        ]
 
     @property
     def carried(self) -> tuple[Entry, ...]:
@@ -49,6 +90,7 @@ class Ledger:
             "python": self.python,
             "patches": [asdict(entry) for entry in self.patches],
             "files": dict(sorted(self.files.items())),
+            "left_out": [asdict(one) for one in self.left_out],
         }
         return (json.dumps(document, indent=1) + "\n").encode()
 
@@ -65,6 +107,7 @@ def parse_ledger(data: bytes) -> Ledger:
             _text(document["python"]),
             tuple(_entry(entry) for entry in document["patches"]),
             {path: digest and _text(digest) for path, digest in document["files"].items()},
+            tuple(map(_left_out, document.get("left_out", ()))),
         )
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise BakeproofError(
@@ -82,7 +125,14 @@ def _entry(fields: Mapping[str, Any]) -> Entry:
         sha256=_text(fields["sha256"]),
         description=_text(fields["description"]),
         files=tuple(map(_text, fields["files"])),
+        series=_text(fields.get("series", BASE)),
+        reason=_text(fields.get("reason", "")),
     )
+
+
+def _left_out(fields: Mapping[str, Any]) -> LeftOut:
+    distribution, name, reason = (_text(fields[key]) for key in ("distribution", "name", "reason"))
+    return LeftOut(distribution, name, reason, bool(fields["installed"]))
 
 
 def _text(value: object) -> str:

@@ -6,19 +6,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from packaging.version import InvalidVersion, Version
-
+from bakeproof.core.atomic import write_files
 from bakeproof.core.errors import BakeproofError
+from bakeproof.patch.authoring import apply_series, file_diff, line_of, next_patch_path
+from bakeproof.patch.catalog import Catalog
 from bakeproof.patch.header import PLACEHOLDER
 from bakeproof.patch.history import Edit, Step
-from bakeproof.patch.hunks import Conflict, apply_hunks, decode, encode, make_hunks
-from bakeproof.patch.ledger import APPLIED
+from bakeproof.patch.hunks import Conflict, apply_hunks, decode, encode
 from bakeproof.patch.package import File, Package
 from bakeproof.patch.placement import is_compiled_source
-from bakeproof.patch.plan import plan_series
-from bakeproof.patch.series import Fix, load_series
 
-_SLUG = re.compile(r"[A-Za-z0-9][\w-]*", re.ASCII)
 _LITTER = re.compile(r"__pycache__|\.git|\.DS_Store|\.\w+_cache|.*(\.pyc|\.orig|\.rej|\.sw.|~)")
 _HEADER = f"""\
 Description: {PLACEHOLDER}: one line that says what this fixes
@@ -39,56 +36,24 @@ class NewPatch:
     notices: tuple[str, ...]
 
 
-def write_new_patch(package: Package, edited: Path, folder: Path, slug: str) -> NewPatch:
+def write_new_patch(package: Package, edited: Path, catalog: Catalog, slug: str) -> NewPatch:
     """Compare `edited` with the package as the series leaves it. The package isn't changed."""
-    series = load_series(folder) if folder.is_dir() else ()
-    major, minor = _release_line(package)
-    path = folder / _file_name(series, slug, package, f"{major}.{minor}")
-    steps = plan_series(package, series, allow_uncovered=True).steps
+    path = next_patch_path(catalog, package, slug)
+    steps = apply_series(catalog, package)
     changes = dict(_differences(package, _package_folders(package, edited), steps))
     if not changes:
         raise BakeproofError(
             f"{edited} doesn't differ from {package} with its patches",
             fix="edit a copy; if you edited the package in place, compare with --version V",
         )
-    text = _HEADER.format(versions=f">={major}.{minor},<{major}.{minor + 1}")
-    text += "".join(_file_diff(name, package.read(name), file) for name, file in changes.items())
-    folder.mkdir(parents=True, exist_ok=True)
-    with path.open("xb") as stream:
-        stream.write(encode(text))
+    text = _HEADER.format(versions=line_of(package))
+    text += "".join(file_diff(name, package.read(name), file) for name, file in changes.items())
+    write_files({path: encode(text)})
     notices = tuple(
         f"warning: {name} is compiled source, so `patch apply` will refuse this patch"
         for name in filter(is_compiled_source, changes)
     )
     return NewPatch(path, tuple(changes), notices)
-
-
-def _release_line(package: Package) -> tuple[int, int]:
-    try:
-        version = Version(package.distribution.version)
-    except InvalidVersion:
-        raise BakeproofError(f"{package} has no version that a range could name") from None
-    return version.major, version.minor
-
-
-def _file_name(series: Sequence[Fix], slug: str, package: Package, line: str) -> str:
-    if not _SLUG.fullmatch(slug):
-        raise BakeproofError(
-            f"{slug!r} can't be part of a file name", fix="use letters, digits, _ and -"
-        )
-    for fix in series:
-        stem = fix.variants[0].stem
-        if slug in (stem, re.sub(r"^\d+[_-]", "", stem)):
-            status, patch = fix.choose(package.distribution.version)
-            name = f"{stem}.{line}.patch"
-            if status == APPLIED or any(variant.name == name for variant in fix.variants):
-                raise BakeproofError(
-                    f"{patch.label} is already there for {package}",
-                    fix="choose another name; to write it again, first narrow its Applies-To",
-                )
-            return name
-    number = series[-1].variants[0].number + 1 if series else 1
-    return f"{number:03}_{slug}.patch"
 
 
 def _package_folders(package: Package, edited: Path) -> dict[str, Path]:
@@ -164,7 +129,7 @@ def _with_series(
         try:
             file = File(apply_hunks(name, file.text, edit.hunks), file.executable)
         except Conflict:
-            added = {line for hunk in edit.hunks for line in hunk.new if line not in hunk.old}
+            added = {line for hunk in edit.hunks for line in {*hunk.new} - {*hunk.old}}
             still_added = added & set(patched.text.splitlines(True) if patched else ())
             if (
                 still_added
@@ -176,22 +141,3 @@ def _with_series(
                     fix="copy the package after `bakeproof patch apply`, and edit that",
                 ) from None
     return file
-
-
-def _file_diff(name: str, before: File | None, after: File | None) -> str:
-    old, new = _quoted(f"a/{name}"), _quoted(f"b/{name}")
-    text = f"diff --git {old} {new}\n"
-    for word, file, other in (("new", after, before), ("deleted", before, after)):
-        if file and not other:
-            text += f"{word} file mode {'100755' if file.executable else '100644'}\n"
-    hunks = make_hunks(before.text if before else "", after.text if after else "")
-    if hunks:
-        text += f"--- {old if before else '/dev/null'}\n+++ {new if after else '/dev/null'}\n"
-    return text + "".join(map(str, hunks))
-
-
-def _quoted(name: str) -> str:
-    if re.fullmatch(r"[\w./+-]+", name, re.ASCII):
-        return name
-    plain = (chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:03o}" for b in encode(name))
-    return f'"{"".join(plain)}"'

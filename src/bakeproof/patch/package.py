@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from bakeproof.core.rootfs import Root
 from bakeproof.patch.hunks import Conflict, decode, encode
 from bakeproof.pyenv.distribution import Distribution
 from bakeproof.pyenv.environment import PythonEnv
@@ -21,15 +20,6 @@ class File:
 
 def digest(file: File | None) -> str | None:
     return None if file is None else hashlib.sha256(encode(file.text)).hexdigest()
-
-
-def real_path(root: Root, path: str) -> str:
-    """An absolute path that need not exist, with its links followed."""
-    missing = ""
-    while (resolved := root.resolve(path)) is None:
-        path, last = posixpath.split(path)
-        missing = f"/{last}{missing}"
-    return resolved.rstrip("/") + missing
 
 
 class Package:
@@ -48,10 +38,10 @@ class Package:
         return f"{self.distribution.name} {self.distribution.version}"
 
     def path(self, name: str) -> str:
-        return real_path(self.root, posixpath.join(self.location, name))
+        return self.root.destination(posixpath.join(self.location, name))
 
     def host_path(self, name: str) -> Path:
-        return self.root.directory / self.path(name).lstrip("/")
+        return Path(self.root.host_destination(self.path(name)))
 
     def on_disk(self, name: str) -> File | None:
         if name not in self._on_disk:

@@ -6,14 +6,14 @@ and only the files that end up different are written.
 """
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from bakeproof.core.errors import BakeproofError, FaultError
 from bakeproof.patch import edits
 from bakeproof.patch.history import Step, read_history
 from bakeproof.patch.hunks import Conflict
-from bakeproof.patch.ledger import APPLIED, FIXED, PRESENT, UNCOVERED
+from bakeproof.patch.ledger import APPLIED, BASE, DISABLED, FIXED, PRESENT, UNCOVERED
 from bakeproof.patch.package import Package
 from bakeproof.patch.placement import place
 from bakeproof.patch.series import Fix, Patch
@@ -73,20 +73,33 @@ def already_has(package: Package, patches: Sequence[Patch]) -> list[set[str]] | 
 
 
 def plan_series(
-    package: Package, series: Sequence[Fix], *, allow_uncovered: bool = False, prune: bool = False
+    package: Package,
+    series: Sequence[Fix],
+    *,
+    allow_uncovered: bool = False,
+    prune: Collection[str] = (),
+    disabled: Mapping[str, str] | None = None,
 ) -> Plan:
+    """`prune` names series, and `disabled` stems. With None, what was turned off stays off."""
     plan = Plan(package)
     history = read_history(package.root, package.distribution) or ()
     for name in edits.undo(package, history):
         plan.notices.append(
             f"warning: something else has changed {name} since it was patched; that change stays"
         )
-    earlier = {step.stem: step for step in history}
+    earlier = {(step.series, step.stem): step for step in history}
+    if disabled is None:
+        disabled = {s.stem: s.reason for s in history if s.status == DISABLED and BASE not in prune}
     queue = _in_order(series, history)
     present: dict[str, set[str]] = {}
     for index, item in enumerate(queue):
         if isinstance(item, Step):
-            _keep_or_prune(plan, item, prune)
+            if item.series == BASE and item.stem in disabled and item.status != FIXED:
+                off = replace(item, status=DISABLED, edits=(), reason=disabled[item.stem])
+                plan.steps.append(off)
+                plan.outcomes.append((off.key, _outcome(None, off, item)))
+            else:
+                _keep_or_prune(plan, item, item.series in prune)
             continue
         status, patch = item.choose(package.distribution.version)
         _log.debug(
@@ -96,13 +109,17 @@ def plan_series(
             package,
             status,
         )
-        step = Step(patch.name, status, patch.sha256, patch.header.description)
-        if status == UNCOVERED:
+        step = Step(patch.name, status, patch.sha256, patch.header.description, (), patch.series)
+        if patch.series == BASE and patch.stem in disabled and status != FIXED:
+            step = replace(step, status=DISABLED, reason=disabled[patch.stem])
+        elif status == UNCOVERED:
             _report_uncovered(plan, item, allow_uncovered)
         elif status == APPLIED:
             step = _apply(plan, patch, step, queue[index + 1 :], present)
         plan.steps.append(step)
-        plan.outcomes.append((patch.name, _outcome(patch, step, earlier.get(step.stem))))
+        plan.outcomes.append(
+            (patch.key, _outcome(patch, step, earlier.get((step.series, step.stem))))
+        )
     return plan
 
 
@@ -114,14 +131,15 @@ def _in_order(series: Sequence[Fix], history: Sequence[Step]) -> list[Fix | Step
         same = [
             fix
             for fix in series
-            if any(p.stem == step.stem or p.sha256 == step.sha256 for p in fix.variants)
+            if fix.series == step.series
+            and any(p.stem == step.stem or p.sha256 == step.sha256 for p in fix.variants)
         ]
         if same:
             position = queue.index(same[0]) + 1
         else:
             queue.insert(position, step)
             position += 1
-    return queue
+    return sorted(queue, key=lambda item: item.series != BASE)
 
 
 def _apply(
@@ -129,7 +147,7 @@ def _apply(
 ) -> Step:
     package = plan.package
     snapshot = package.pending
-    if patch.name not in present:
+    if patch.key not in present:
         try:
             for name in apply_patch(package, patch):
                 plan.notices.append(
@@ -143,7 +161,7 @@ def _apply(
                 raise _conflict_error(plan, patch, conflict) from None
             present.update(found)
     _log.debug("skipped %s: %s already has its change", patch.label, package)
-    return replace(step, status=PRESENT, edits=edits.unchanged_edits(package, present[patch.name]))
+    return replace(step, status=PRESENT, edits=edits.unchanged_edits(package, present[patch.key]))
 
 
 def _find_present(
@@ -154,18 +172,18 @@ def _find_present(
     run = [patch, *(later_patch for status, later_patch in chosen if status == APPLIED)]
     for length in range(1, len(run) + 1):
         if names := already_has(package, run[:length]):
-            return {one.name: files for one, files in zip(run, names, strict=False)}
+            return {one.key: files for one, files in zip(run, names, strict=False)}
     return {}
 
 
 def _conflict_error(plan: Plan, patch: Patch, conflict: Conflict) -> FaultError:
-    before = [step.name for step in plan.steps if any(e.name == conflict.path for e in step.edits)]
+    before = [step.key for step in plan.steps if any(e.name == conflict.path for e in step.edits)]
     after = f", after {', '.join(before)}" if before else ""
     return FaultError(
         f"{patch.label} doesn't apply to {plan.package}{after}; nothing was changed\n"
         + conflict.explain(),
-        fix="write the patch again for this version with `bakeproof patch new`, or give it a "
-        "Fixed-In if this version doesn't need it",
+        fix="carry it to this version with `bakeproof patch refresh`, or give it a Fixed-In if "
+        "this version doesn't need it; `patch import` takes a patch that needs fuzz",
     )
 
 
@@ -173,7 +191,7 @@ def _keep_or_prune(plan: Plan, step: Step, prune: bool) -> None:
     """A hot fix comes in a folder of its own, and must not cost the image its other fixes."""
     if prune:
         if step.status == APPLIED:
-            plan.outcomes.append((step.name, "taken out"))
+            plan.outcomes.append((step.key, "taken out"))
         return
     package = plan.package
     snapshot = package.pending
@@ -182,14 +200,16 @@ def _keep_or_prune(plan: Plan, step: Step, prune: bool) -> None:
             edits.replay(package, edit)
     except Conflict as conflict:
         raise FaultError(
-            f"{step.name} was applied to {package} earlier and is no longer in the series, and it "
+            f"{step.key} was applied to {package} earlier and is no longer in the series, and it "
             f"doesn't fit after the changes to the series; nothing was changed\n"
             + conflict.explain(),
             fix="put it back and update it, or take it out with --prune",
         ) from None
     if step.status == APPLIED:
         step = replace(step, edits=edits.edits_since(package, snapshot))
-        plan.outcomes.append((step.name, "kept: no longer in the series (--prune takes it out)"))
+        plan.outcomes.append((step.key, "kept: no longer in the series (--prune takes it out)"))
+    elif step.status == DISABLED:
+        plan.outcomes.append((step.key, "stays turned off: its file isn't in the series"))
     else:
         step = replace(step, edits=edits.unchanged_edits(package, (e.name for e in step.edits)))
     plan.steps.append(step)
@@ -198,7 +218,7 @@ def _keep_or_prune(plan: Plan, step: Step, prune: bool) -> None:
 def _report_uncovered(plan: Plan, fix: Fix, allowed: bool) -> None:
     package = plan.package
     name, version = package.distribution.name, package.distribution.version
-    problem = f"no patch of {name}/{fix.variants[0].stem} covers {package} ({fix.ranges})"
+    problem = f"no patch of {fix.label} covers {package} ({fix.ranges})"
     if not allowed:
         raise FaultError(
             f"{problem}; nothing was changed",
@@ -209,7 +229,7 @@ def _report_uncovered(plan: Plan, fix: Fix, allowed: bool) -> None:
     plan.notices.append(f"warning: {problem}, so it is left out")
 
 
-def _outcome(patch: Patch, step: Step, earlier: Step | None) -> str:
+def _outcome(patch: Patch | None, step: Step, earlier: Step | None) -> str:
     was_applied = earlier is not None and earlier.status == APPLIED
     if step.status == APPLIED:
         if earlier is None or not was_applied:
@@ -219,7 +239,8 @@ def _outcome(patch: Patch, step: Step, earlier: Step | None) -> str:
         )
     reason = {
         PRESENT: "already in the package",
-        FIXED: f"not needed: fixed in {patch.header.fixed_in}",
+        FIXED: f"not needed: fixed in {patch and patch.header.fixed_in}",
+        DISABLED: f"turned off: {step.reason}",
         UNCOVERED: "left out: no range covers this version",
     }[step.status]
     return f"{reason}; taken out" if was_applied and step.status != PRESENT else reason

@@ -11,12 +11,12 @@ from bakeproof.contract.model import expanded
 from bakeproof.core.errors import BakeproofError
 from bakeproof.core.rootfs import Root
 from bakeproof.patch import edits
-from bakeproof.patch.apply import write_package
 from bakeproof.patch.bytecode import plan_bytecode
 from bakeproof.patch.history import read_history
 from bakeproof.patch.package import File, Package
 from bakeproof.patch.proof import BROKEN, Run, run_proof
 from bakeproof.patch.transaction import transaction
+from bakeproof.patch.writes import Writes
 from bakeproof.pyenv.environment import PythonEnv
 
 # Where the host puts everything that a job needs.
@@ -53,13 +53,15 @@ def _package(name: str) -> Package:
 
 
 def _write(package: Package) -> None:
+    writes = Writes()
+    writes.add_package(package, (), plan_bytecode(package))
     with transaction() as files:
-        write_package(files, package, (), plan_bytecode(package))
+        writes.carry_out(package.root, files)
 
 
 def _take_out(package: Package, patch: str) -> None:
     history = read_history(package.root, package.distribution) or ()
-    names = [step.name for step in history]
+    names = [step.key for step in history]
     if patch not in names:
         raise BakeproofError(f"{package} was installed again after {patch} was applied")
     edits.undo(package, history, names.index(patch))

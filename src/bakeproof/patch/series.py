@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import logging
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +14,8 @@ from bakeproof.core.errors import BakeproofError
 from bakeproof.patch.diff import FileDiff, parse_diff, patch_text
 from bakeproof.patch.header import Header, parse_header, shared_version
 from bakeproof.patch.hunks import encode
-from bakeproof.patch.ledger import APPLIED, FIXED, UNCOVERED
+from bakeproof.patch.ledger import APPLIED, BASE, FIXED, UNCOVERED, in_series
+from bakeproof.patch.strays import looks_like_patch, require_reachable, stray_notice
 
 _log = logging.getLogger(__name__)
 
@@ -33,6 +35,11 @@ class Patch:
     header: Header
     files: tuple[FileDiff, ...]
     sha256: str
+    series: str = BASE
+
+    @property
+    def key(self) -> str:
+        return in_series(self.series, self.name)
 
     @property
     def name(self) -> str:
@@ -44,7 +51,7 @@ class Patch:
 
     @property
     def label(self) -> str:
-        return f"{self.path.parent.name}/{self.name}"
+        return _label(self.path, self.series)
 
     @property
     def proof(self) -> Path | None:
@@ -58,6 +65,18 @@ class Fix:
 
     variants: tuple[Patch, ...]
 
+    @property
+    def series(self) -> str:
+        return self.variants[0].series
+
+    @property
+    def stem(self) -> str:
+        return self.variants[0].stem
+
+    @property
+    def label(self) -> str:
+        return _label(self.variants[0].path.with_name(self.stem), self.series)
+
     def choose(self, version: str) -> tuple[str, Patch]:
         """What becomes of the fix on this version, and the patch that says so or comes closest."""
         try:
@@ -70,9 +89,14 @@ class Fix:
             if patch.header.covers(parsed):
                 return APPLIED, patch
         for patch in self.variants:
-            if patch.header.is_fixed(parsed):
+            if patch.header.is_fixed(parsed) and not self._needed_since(patch, parsed):
                 return FIXED, patch
         return UNCOVERED, self.nearest_first(parsed)[0]
+
+    def _needed_since(self, fixed: Patch, version: Version) -> bool:
+        """Whether a later line still needed the patch, so that Fixed-In spoke of a backport."""
+        starts = (patch.header.first_version for patch in self.variants)
+        return any(start and fixed.header.is_fixed(start) and start <= version for start in starts)
 
     def nearest_first(self, version: Version) -> list[Patch]:
         def distance(patch: Patch) -> tuple[bool, list[int]]:
@@ -90,46 +114,80 @@ class Fix:
         return "; ".join(f"{patch.name} is for {patch.header.versions}" for patch in self.variants)
 
 
-def load_patch(path: Path) -> Patch:
-    label = f"{path.parent.name}/{path.name}"
+@dataclass(frozen=True)
+class Refused:
+    series: str
+    name: str
+    error: BakeproofError
+
+
+def load_patch(path: Path, series: str = BASE) -> Patch:
+    label = _label(path, series)
     match = PATCH_NAME.fullmatch(path.name)
     if not match:
         raise BakeproofError(
             f"{label} isn't named as a patch, so it has no place in the series",
             fix="name it NNN_slug.patch, or move it out of the folder",
         )
+    require_reachable(path)
+    if not path.is_file():
+        raise BakeproofError(f"{label} is not a file")
     text = patch_text(path.read_bytes())
     diff = parse_diff(text, label)
     digest = hashlib.sha256(encode(text)).hexdigest()
-    return Patch(path, int(match["number"]), parse_header(diff.prose, label), diff.files, digest)
+    header = parse_header(diff.prose, label)
+    return Patch(path, int(match["number"]), header, diff.files, digest, series)
 
 
-def looks_like_patch(path: Path) -> bool:
-    """Whether someone meant this file as a patch, and not as an editor's backup of one."""
-    suffix = re.search(r"\.(patch|diff)(\.txt)?$", path.name, re.IGNORECASE)
-    return bool(suffix) and not path.name.startswith(".")
+def _label(path: Path, series: str) -> str:
+    return in_series(series, f"{path.parent.name}/{path.name}")
 
 
-def load_series(folder: Path) -> tuple[Fix, ...]:
-    patches = []
-    for path in sorted(folder.rglob("*")):
-        if not looks_like_patch(path):
-            _log.debug("skipped %s: it isn't named as a patch", path)
-            continue
-        if path.parent != folder:
-            raise BakeproofError(
-                f"{path} is in a subfolder, where it would never be applied",
-                fix=f"move it to {folder}, or out of the patches",
-            )
-        patches.append(load_patch(path))
+def load_series(
+    folder: Path,
+    series: str = BASE,
+    notices: list[str] | None = None,
+    refused: list[Refused] | None = None,
+) -> tuple[Fix, ...]:
+    """`notices` hears of unused files. `refused` collects bad ones, which else raise."""
+    patches: list[Patch] = []
+    unused: list[str | None] = []
+    for path in _entries(folder):
+        try:
+            if not looks_like_patch(path):
+                _log.debug("skipped %s: it isn't named as a patch", path)
+                unused.append(stray_notice(path))
+            elif path.parent != folder:
+                raise BakeproofError(
+                    f"{path} is in a subfolder, where it would never be applied",
+                    fix=f"move it to {folder}, or out of the patches",
+                )
+            else:
+                patch = load_patch(path, series)
+                for other in (other for other in patches if other.number == patch.number):
+                    _require_distinct(other, patch)
+                patches.append(patch)
+        except BakeproofError as error:
+            if refused is None:
+                raise
+            refused.append(Refused(series, path.relative_to(folder).as_posix(), error))
+    if notices is not None:
+        proofs = set(folder.glob("*.proof.py")) - {patch.proof for patch in patches}
+        unused += (f"notice: {proof} is the proof of no patch" for proof in sorted(proofs))
+        notices += filter(None, unused)
     patches.sort(key=lambda patch: patch.number)
-    fixes = tuple(
+    return tuple(
         Fix(tuple(group)) for _, group in itertools.groupby(patches, lambda patch: patch.number)
     )
-    for fix in fixes:
-        for first, second in itertools.combinations(fix.variants, 2):
-            _require_distinct(first, second)
-    return fixes
+
+
+def _entries(folder: Path) -> Iterator[Path]:
+    """Everything below it but its real subfolders. A link to a folder counts as a stray file."""
+    for path in sorted(folder.iterdir()):
+        if not path.is_dir() or path.is_symlink() or looks_like_patch(path):
+            yield path
+        elif path.name not in ("__pycache__", ".git"):
+            yield from _entries(path)
 
 
 def _require_distinct(first: Patch, second: Patch) -> None:

@@ -14,7 +14,10 @@ _INTERRUPTS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 
 
 class Transaction:
-    """Files are replaced and never written into: images and installers' caches hard-link them."""
+    """Files are replaced and never written into: images and installers' caches hard-link them.
+
+    A link is replaced or removed, and never followed.
+    """
 
     def __init__(self) -> None:
         self._rollback: list[Callable[[], object]] = []
@@ -22,8 +25,9 @@ class Transaction:
 
     def write(self, path: Path, content: bytes, executable: bool | None = None) -> None:
         """Give `path` this content. It keeps its owner and mode, or takes after its folder."""
-        self._make_folder(path.parent)
-        exists = os.path.lexists(path)
+        if path.is_symlink():
+            self.remove(path)
+        exists = path.exists()
         model = (path if exists else path.parent).stat()
         mode = stat.S_IMODE(model.st_mode) & (0o7777 if exists else 0o664)
         if executable is not None and executable != bool(mode & stat.S_IXUSR):
@@ -35,12 +39,22 @@ class Transaction:
         self._rollback.append(restore)
 
     def remove(self, path: Path) -> None:
-        restore = self._restorer(path)
-        path.unlink()
-        self._rollback.append(restore)
+        if os.path.lexists(path):
+            restore = self._restorer(path)
+            path.unlink()
+            self._rollback.append(restore)
+
+    def make_folder(self, folder: Path) -> None:
+        """One that takes after its parent. A killed run may have made it, but not its mode."""
+        if folder.is_symlink():
+            return
+        is_new = not folder.exists()
+        _make_folder_like(folder, folder.parent.stat())
+        if is_new:
+            self._rollback.append(folder.rmdir)
 
     def remove_if_empty(self, folder: Path) -> bool:
-        if not folder.is_dir() or any(folder.iterdir()):
+        if folder.is_symlink() or not folder.is_dir() or any(folder.iterdir()):
             return False
         status = folder.stat()
         folder.rmdir()
@@ -51,13 +65,10 @@ class Transaction:
         while self._rollback:
             self._rollback.pop()()
 
-    def _make_folder(self, folder: Path) -> None:
-        if not folder.is_dir():
-            self._make_folder(folder.parent)
-            _make_folder_like(folder, folder.parent.stat())
-            self._rollback.append(folder.rmdir)
-
     def _restorer(self, path: Path) -> Callable[[], None]:
+        if path.is_symlink():
+            target = os.readlink(path)
+            return lambda: path.symlink_to(target)
         content, status = path.read_bytes(), path.stat()
         times = (status.st_atime_ns, status.st_mtime_ns)
         mode = stat.S_IMODE(status.st_mode)
@@ -95,6 +106,6 @@ def _source_date() -> tuple[int, int] | None:
 
 
 def _make_folder_like(folder: Path, model: os.stat_result) -> None:
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     folder.chmod(stat.S_IMODE(model.st_mode))
     copy_owner(folder, model)

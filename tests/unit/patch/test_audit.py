@@ -38,7 +38,8 @@ def image(project):
 def test_a_patch_that_should_be_there(project, image):
     assert "error: demo/001_total.patch should be applied to demo 1.0" in image.audit()
     assert "error: the contract takes the patches of demo" in image.audit(None)
-    assert image.audit(names=("absent",)) == ""
+    left_out = "warning: demo is installed, and its patches were left out: 001_total"
+    assert image.audit(names=("absent",)) == left_out
     image.apply()
     assert image.audit() == image.audit(None) == ""
     project.add("001_total.patch", {"demo/core.py": FIXED_CORE})

@@ -23,6 +23,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
             metavar="DIR",
             help="a folder for each distribution (default: patches)",
         )
+        command.add_argument(
+            "--team-patches",
+            type=Path,
+            metavar="DIR",
+            help="a second such folder, numbered on its own and applied after the first",
+        )
+        command.add_argument(
+            "--disabled",
+            type=Path,
+            metavar="FILE",
+            help='patches of --patches to turn off, as JSON: {"vllm/002_slug": "the reason"}',
+        )
         module.configure(command)
         command.set_defaults(action=module.run)
 

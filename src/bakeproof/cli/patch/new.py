@@ -8,10 +8,9 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from bakeproof.cli.host_only import host_only
-from bakeproof.cli.patch.options import chosen_distribution, find_python
+from bakeproof.cli.patch.options import chosen_distribution, find_python, series_to_write_in
 from bakeproof.core.errors import EXIT_OK, BakeproofError
 from bakeproof.core.text import printable
-from bakeproof.patch.folders import patch_folders
 from bakeproof.patch.new import write_new_patch
 from bakeproof.patch.package import Package
 from bakeproof.patch.series import stem_of
@@ -30,8 +29,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    patches = args.patches or Path("patches")
-    folders = patch_folders(patches) if patches.exists() else {}
+    catalog = series_to_write_in(args)
+    folders = catalog.distributions
     copied = canonicalize_name(args.edited.resolve().name)
     with contextlib.ExitStack() as stack:
         if args.version:
@@ -51,7 +50,7 @@ def run(args: argparse.Namespace) -> int:
                     fix="name the original with --python or --version, and --distribution",
                 )
             package = Package(python, distribution)
-        new = write_new_patch(package, args.edited, folders.get(name, patches / name), args.slug)
+        new = write_new_patch(package, args.edited, catalog, args.slug)
     print(printable(str(new.path)))
     proof = f"{stem_of(new.path.name)}.proof.py"
     for line in (*(f"  {file}" for file in new.files), *new.notices):

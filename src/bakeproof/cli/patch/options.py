@@ -3,12 +3,17 @@
 import argparse
 import os
 import sys
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from packaging.utils import InvalidName, canonicalize_name
 
+from bakeproof.cli.host_only import host_only
 from bakeproof.cli.options import chosen_system
 from bakeproof.core.errors import BakeproofError
+from bakeproof.core.text import printable
+from bakeproof.patch.catalog import Catalog
+from bakeproof.patch.disabled import load_disabled
 from bakeproof.pyenv.environment import PythonEnv
 
 
@@ -20,6 +25,16 @@ def find_python(executable: str | None, root: Path | None = None) -> PythonEnv:
             f"no Python in {root}", fix="name one with --python, by its path inside the root"
         )
     return python
+
+
+def chosen_series(args: argparse.Namespace, default: Path | None, writing: bool = False) -> Catalog:
+    disabled = load_disabled(args.disabled) if args.disabled else None
+    return Catalog(args.patches or default, args.team_patches, disabled, writing=writing)
+
+
+def show_notices(notices: Iterable[str]) -> None:
+    for notice in dict.fromkeys(notices):
+        print(printable(notice), file=sys.stderr)
 
 
 def add_proof_options(parser: argparse.ArgumentParser) -> None:
@@ -42,7 +57,7 @@ def _positive(text: str) -> int:
 
 
 def chosen_distribution(
-    args: argparse.Namespace, folders: dict[str, Path], guess: str | None = None
+    args: argparse.Namespace, folders: Collection[str], guess: str | None = None
 ) -> str:
     name = args.distribution or guess or (next(iter(folders)) if len(folders) == 1 else "vllm")
     try:
@@ -51,10 +66,26 @@ def chosen_distribution(
         raise BakeproofError(f"{name!r} is not the name of a distribution") from None
 
 
-def patches_on_host(args: argparse.Namespace) -> Path:
-    """The same folder that a build would take."""
-    from bakeproof.host.build.recipes import recipes_dir
+def series_on_host(args: argparse.Namespace) -> Catalog:
+    catalog = chosen_series(args, _patches_on_host(args))
+    catalog.require_disabled_known()
+    return catalog
 
+
+def series_to_write_in(args: argparse.Namespace) -> Catalog:
+    """The team's series if one is given, and then the base series is only read."""
+    default = _patches_on_host(args) if args.team_patches else Path("patches")
+    catalog = chosen_series(args, default, writing=True)
+    catalog.require_disabled_known()
+    return catalog
+
+
+def _patches_on_host(args: argparse.Namespace) -> Path:
+    """The same folder that a build would take."""
     if chosen := args.patches or os.environ.get("PATCHES"):
         return Path(chosen)
-    return Path("patches") if os.path.isdir("patches") else recipes_dir() / "patches"
+    if os.path.isdir("patches") and not args.team_patches:
+        return Path("patches")
+    with host_only("finding the base series without --patches"):
+        from bakeproof.host.build.recipes import recipes_dir
+    return recipes_dir() / "patches"

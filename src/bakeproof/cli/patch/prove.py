@@ -3,9 +3,8 @@
 import argparse
 
 from bakeproof.cli.host_only import host_only
-from bakeproof.cli.patch.options import add_proof_options, patches_on_host
+from bakeproof.cli.patch.options import add_proof_options, series_on_host, show_notices
 from bakeproof.core.errors import EXIT_ERRORS_FOUND, EXIT_OK
-from bakeproof.patch.folders import patch_folders
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,10 +23,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     with host_only("patch prove"):
         from bakeproof.host.proofs import containers, prove, reports
-    patches = patches_on_host(args)
-    patch_folders(patches)
+    catalog = series_on_host(args)
     runners = containers.open_proof_runners(args.targets, args.timeout)
-    trials = prove.prove(runners, patches, args.only, args.jobs)
+    trials = prove.prove(runners, catalog, args.only, args.jobs)
+    show_notices(catalog.notices)
     report = reports.trials_json if args.format == "json" else reports.trials_text
     print(report(trials))
     return EXIT_ERRORS_FOUND if any(t.verdict()[0] == prove.FAILED for t in trials) else EXIT_OK

@@ -6,11 +6,11 @@ from bakeproof.cli.host_only import host_only
 from bakeproof.cli.patch.options import (
     add_proof_options,
     chosen_distribution,
-    patches_on_host,
+    series_on_host,
+    show_notices,
 )
-from bakeproof.core.errors import EXIT_ERRORS_FOUND, EXIT_OK, BakeproofError
-from bakeproof.patch.folders import patch_folders
-from bakeproof.patch.series import load_series
+from bakeproof.core.errors import EXIT_COULD_NOT_RUN, EXIT_ERRORS_FOUND, EXIT_OK, BakeproofError
+from bakeproof.patch.series import Refused
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,15 +32,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     with host_only("patch status"):
         from bakeproof.host.proofs import containers, release, reports, status
-    patches = patches_on_host(args)
-    folders = patch_folders(patches)
+    catalog = series_on_host(args)
+    folders = catalog.distributions
     names = (
         [chosen_distribution(args, folders)] if args.version or args.distribution else [*folders]
     )
-    series = {name: load_series(folders[name]) if name in folders else () for name in names}
-    if not any(series.values()):
+    bad: dict[str, list[Refused]] = {name: [] for name in names}
+    series = {name: catalog.fixes(name, refused=bad[name]) for name in names}
+    show_notices(catalog.notices)
+    tried = [name for name in names if series[name] or bad[name]]
+    if not tried:
         raise BakeproofError(
-            f"{patches} has no patches" + "".join(f" of {name}" for name in names[:1]),
+            f"{catalog} has no patches" + "".join(f" of {name}" for name in names[:1]),
             fix=f"--distribution can be {', '.join(folders)}" if folders else None,
         )
     runners, absent = [], "--static was given"
@@ -51,12 +54,20 @@ def run(args: argparse.Namespace) -> int:
             if args.image:
                 raise
             absent = error.message
-    statuses = []
-    for name in filter(series.__getitem__, names):
+    statuses, refusals = [], []
+    for name in tried:
         with release.fetched_release(name, args.version) as package:
-            found = status.try_series(package, series[name])
+            found, refused = status.try_series(
+                package, series[name], catalog.turned_off(name) or {}
+            )
             status.run_proofs(package, found, runners, args.jobs, absent)
+        version = package.distribution.version
+        refusals += [status.Refusal(name, version, b.name, b.series, b.error) for b in bad[name]]
         statuses += found
+        refusals += refused
     report = reports.statuses_json if args.format == "json" else reports.statuses_text
-    print(report(statuses))
+    print(report(statuses, refusals))
+    if refusals:
+        show_notices(f"error: {refusal.error.message}" for refusal in refusals)
+        return EXIT_COULD_NOT_RUN
     return EXIT_ERRORS_FOUND if any(entry.needs_work for entry in statuses) else EXIT_OK

@@ -2,16 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from bakeproof.core.errors import BakeproofError
 from bakeproof.core.text import printable
 from bakeproof.host.proofs.containers import ProofRunner, run_in_parallel
 from bakeproof.host.tools.state import progress
-from bakeproof.patch.folders import patch_folders
-from bakeproof.patch.ledger import APPLIED, FIXED, PRESENT, Entry
+from bakeproof.patch.catalog import Catalog
+from bakeproof.patch.ledger import APPLIED, BASE, DISABLED, FIXED, PRESENT, Entry
 from bakeproof.patch.proof import BROKEN, PASSES, SHOWS_BUG, Run
-from bakeproof.patch.series import Patch, load_series
+from bakeproof.patch.series import Patch, stem_of
 
 PROVED = "proved"
 NOT_NEEDED = "not-needed"
@@ -48,7 +47,7 @@ class Trial:
 
     def run(self, side: str) -> None:
         is_applied = self.entry is not None and self.entry.status == APPLIED
-        before = self.patch.name if side == "without" and is_applied else None
+        before = self.patch.key if side == "without" and is_applied else None
         run = self.runner.run(self.distribution, self.patch, before)
         if side == "with":
             self.with_patch = run
@@ -63,6 +62,8 @@ class Trial:
         if self.is_stale:
             has = "an earlier form of" if self.entry and self.entry.carried else "not been given"
             return FAILED, f"the image has {has} this patch; build it again"
+        if self.expected == DISABLED:
+            return NOT_RUN, "it is turned off"
         if not self.sides:
             return NOT_RUN, "it has no proof" if not self.patch.proof else "the image leaves it out"
         if patched and patched.outcome != PASSES:
@@ -86,9 +87,9 @@ class Trial:
 
 
 def prove(
-    runners: Sequence[ProofRunner], patches_dir: Path, only: Sequence[str], jobs: int
+    runners: Sequence[ProofRunner], catalog: Catalog, only: Sequence[str], jobs: int
 ) -> list[Trial]:
-    trials = [trial for runner in runners for trial in _trials(runner, patches_dir)]
+    trials = [trial for runner in runners for trial in _trials(runner, catalog)]
     for word in only:
         if not any(word in trial.patch.label for trial in trials):
             raise BakeproofError(f"--only {word} is in the name of none of these images' patches")
@@ -96,20 +97,30 @@ def prove(
     runs = [(trial, side) for trial in trials for side in trial.sides]
     if not runs and not any(trial.is_stale for trial in trials):
         raise BakeproofError(
-            f"{patches_dir} has no proof for any patch of {', '.join(r.image for r in runners)}",
+            f"{catalog} has no proof for any patch of {', '.join(r.image for r in runners)}",
             fix="a proof lies beside its patch, as NNN_slug.proof.py",
         )
     run_in_parallel(lambda run: run[0].run(run[1]), runs, jobs, runners)
     return trials
 
 
-def _trials(runner: ProofRunner, patches_dir: Path) -> Iterator[Trial]:
-    entries = {(entry.distribution, entry.name): entry for entry in runner.ledger.patches}
-    for name, folder in patch_folders(patches_dir).items():
-        series = load_series(folder)
-        if version := runner.version_of(name):
-            for fix in series:
-                status, patch = fix.choose(version)
-                yield Trial(runner, name, version, patch, entries.get((name, patch.name)), status)
-        elif series:
-            progress(printable(f"{runner.image} took no patches of {name}"))
+def _trials(runner: ProofRunner, catalog: Catalog) -> Iterator[Trial]:
+    for name in catalog.distributions:
+        fixes = catalog.fixes(name)
+        version = runner.version_of(name)
+        if not version:
+            if fixes:
+                progress(printable(f"{runner.image} took no patches of {name}"))
+            continue
+        entries = [entry for entry in runner.ledger.patches if entry.distribution == name]
+        turned_off = catalog.turned_off(name)
+        if turned_off is None:
+            turned_off = {stem_of(e.name): e.reason for e in entries if e.status == DISABLED}
+        for fix in fixes:
+            status, patch = fix.choose(version)
+            if fix.series == BASE and fix.stem in turned_off:
+                status = DISABLED
+            entry = next(
+                (e for e in entries if (e.series, e.name) == (fix.series, patch.name)), None
+            )
+            yield Trial(runner, name, version, patch, entry, status)

@@ -7,7 +7,8 @@ from dataclasses import asdict
 from bakeproof.core.text import printable, table
 from bakeproof.host.proofs import prove, status
 from bakeproof.host.proofs.prove import Trial
-from bakeproof.host.proofs.status import PatchStatus
+from bakeproof.host.proofs.status import PatchStatus, Refusal
+from bakeproof.patch.ledger import in_series
 from bakeproof.patch.proof import Run
 
 _OUTPUT_LINES = 15
@@ -24,6 +25,7 @@ def trials_json(trials: Sequence[Trial]) -> str:
             "distribution": trial.distribution,
             "version": trial.version,
             "patch": trial.patch.name,
+            "series": trial.patch.series,
             "result": trial.verdict()[0],
             "reason": trial.verdict()[1],
             "without": _run_json(trial.without),
@@ -58,7 +60,7 @@ def _output(title: str, run: Run | None) -> Iterator[str]:
         yield from (f"    {line}" for line in run.output.rstrip().split("\n")[-_OUTPUT_LINES:])
 
 
-def statuses_json(statuses: Sequence[PatchStatus]) -> str:
+def statuses_json(statuses: Sequence[PatchStatus], refusals: Sequence[Refusal] = ()) -> str:
     patches = []
     for one in statuses:
         conflict = one.conflict if one.status == status.CONFLICTS else None
@@ -67,6 +69,7 @@ def statuses_json(statuses: Sequence[PatchStatus]) -> str:
                 "distribution": one.distribution,
                 "version": one.version,
                 "patch": one.patch.name,
+                "series": one.patch.series,
                 "status": one.status,
                 "declared": one.declared,
                 "evidence": one.evidence,
@@ -82,10 +85,21 @@ def statuses_json(statuses: Sequence[PatchStatus]) -> str:
                 "with": _run_json(one.with_patch),
             }
         )
-    return json.dumps({"schema": 1, "patches": patches}, indent=2)
+    refused = [
+        {
+            "distribution": one.distribution,
+            "version": one.version,
+            "patch": one.name,
+            "series": one.series,
+            "reason": one.error.message,
+            "next": one.error.fix or "",
+        }
+        for one in refusals
+    ]
+    return json.dumps({"schema": 1, "patches": patches, "refused": refused}, indent=2)
 
 
-def statuses_text(statuses: Sequence[PatchStatus]) -> str:
+def statuses_text(statuses: Sequence[PatchStatus], refusals: Sequence[Refusal] = ()) -> str:
     lines = []
     for one in statuses:
         verdict = "no longer needed" if one.status == status.NOT_NEEDED else one.status
@@ -94,4 +108,9 @@ def statuses_text(statuses: Sequence[PatchStatus]) -> str:
             lines += one.conflict.explain().split("\n")
         if one.next_step:
             lines.append(f"  next: {one.next_step}")
+    for refusal in refusals:
+        label = in_series(refusal.series, f"{refusal.distribution}/{refusal.name}")
+        lines += [f"{label} on {refusal.version}: refused", f"  {refusal.error.message}"]
+        if refusal.error.fix:
+            lines.append(f"  next: {refusal.error.fix}")
     return "\n".join(map(printable, lines))

@@ -1,16 +1,17 @@
 """`patch status`: what becomes of each patch on another release."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
+from bakeproof.core.errors import BakeproofError
 from bakeproof.core.text import printable
 from bakeproof.host.proofs.containers import ProofRunner, release_archive, run_in_parallel
 from bakeproof.host.tools.state import progress
 from bakeproof.patch.hunks import Conflict
-from bakeproof.patch.ledger import APPLIED, FIXED
+from bakeproof.patch.ledger import APPLIED, BASE, DISABLED, FIXED
 from bakeproof.patch.package import Package
 from bakeproof.patch.plan import already_has, apply_patch
 from bakeproof.patch.proof import BROKEN, FAILS, PASSES, SHOWS_BUG, Run
@@ -23,12 +24,23 @@ NOT_NEEDED = "not-needed"
 Changes = dict[str, str | None]
 
 
+@dataclass(frozen=True)
+class Refusal:
+    """A file that can't be tried at all. It doesn't stop the others."""
+
+    distribution: str
+    version: str
+    name: str
+    series: str
+    error: BakeproofError
+
+
 @dataclass
 class PatchStatus:
     distribution: str
     version: str
     patch: Patch
-    # What the headers say of this version: applied, fixed or uncovered.
+    # What the headers say of this version: applied, fixed or uncovered. Or else disabled.
     declared: str
     conflict: Conflict | None = None
     has_change: bool = False
@@ -39,6 +51,7 @@ class PatchStatus:
     without: Run | None = None
     with_patch: Run | None = None
     not_run: str = ""
+    reason: str = ""  # why it is turned off
 
     @property
     def status(self) -> str:
@@ -52,6 +65,8 @@ class PatchStatus:
     @property
     def needs_work(self) -> bool:
         """Whether moving to this release takes more than an edit to the header."""
+        if self.declared == DISABLED:
+            return False
         still_fails = self.with_patch and self.with_patch.outcome in (SHOWS_BUG, FAILS)
         wrongly_fixed = self.declared == FIXED and self.status != NOT_NEEDED
         return self.status == CONFLICTS or bool(still_fails) or wrongly_fixed
@@ -77,39 +92,54 @@ class PatchStatus:
 
     @property
     def next_step(self) -> str:
+        if self.declared == DISABLED:
+            return f"nothing while it is turned off: {self.reason}"
         if self.status == NOT_NEEDED:
             if self.declared == FIXED:
                 return ""
             return "set Fixed-In to the first release that doesn't need it"
         if self.declared == FIXED:
             return "correct Fixed-In: this release needs the fix"
+        if self.status == CONFLICTS:
+            return f"carry it to {self.version} with `bakeproof patch refresh`"
         if self.needs_work:
             return f"write it for {self.version} with `bakeproof patch new`"
         return "" if self.declared == APPLIED else f"widen Applies-To to cover {self.version}"
 
 
-def try_series(package: Package, series: Sequence[Fix]) -> list[PatchStatus]:
+def try_series(
+    package: Package, series: Sequence[Fix], disabled: Mapping[str, str]
+) -> tuple[list[PatchStatus], list[Refusal]]:
     """Apply in memory each patch that fits, whatever its range. The nearest line's goes first."""
     name, version = package.distribution.name, package.distribution.version
-    statuses = []
+    statuses, refusals = [], []
     for fix in series:
         declared, chosen = fix.choose(version)
         candidates = [chosen] if declared == APPLIED else fix.nearest_first(Version(version))
         entry = PatchStatus(name, version, candidates[0], declared, before=_changes(package))
         snapshot = package.pending
+        if fix.series == BASE and fix.stem in disabled and declared != FIXED:
+            entry.declared, entry.reason = DISABLED, disabled[fix.stem]
+        refusal = None
         for patch in candidates:
             try:
                 apply_patch(package, patch)
-                entry.patch, entry.conflict = patch, None
+                entry.patch, entry.conflict, refusal = patch, None, None
                 break
             except Conflict as conflict:
                 entry.conflict = entry.conflict or conflict
                 entry.has_change |= already_has(package, [patch]) is not None
+            except BakeproofError as error:
+                package.pending = snapshot
+                refusal = refusal or Refusal(name, version, patch.name, patch.series, error)
+        if refusal:
+            refusals.append(refusal)
+            continue
         entry.after = _changes(package)
-        if declared == FIXED:
+        if entry.declared in (FIXED, DISABLED):
             package.pending = snapshot
         statuses.append(entry)
-    return statuses
+    return statuses, refusals
 
 
 def _changes(package: Package) -> Changes:
