@@ -19,3 +19,4 @@ class Options:
     static: bool = False
     sizes: bool = False
     config_only: bool = False
+    team_patches: Path | None = None

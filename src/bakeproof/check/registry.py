@@ -16,6 +16,7 @@ from bakeproof.check.rules import (
     live,
     native,
     packages,
+    patched_copy,
     patches,
     required,
     servers,
@@ -43,10 +44,20 @@ RULES = [
     ),
     Rule(
         "patches",
-        lambda context: patches.check_patches(context.subject, context.options.patches),
+        lambda context: patches.check_patches(
+            context.subject, context.options.patches, context.options.team_patches
+        ),
         Needs.FILES,
         ("patch",),
         patches.CODES,
+        in_baseline=False,
+    ),
+    Rule(
+        "the patched copy",
+        lambda context: patched_copy.check_start(context.subject),
+        Needs.FILES | Needs.CONFIG,
+        ("patch",),
+        patched_copy.CODES,
         in_baseline=False,
     ),
     Rule(

@@ -54,6 +54,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("for build steps, with --here or --root").add_argument
     add("--patches", type=Path, metavar="DIR", help="the patch series that it must hold")
+    add("--team-patches", type=Path, metavar="DIR", help="a team's series, which it must hold too")
     add("--standins", metavar="DIR", help="the compiled stand-ins, for a dry run")
     add("--keep", type=Path, metavar="DIR", help="write the report, contract and baseline there")
     add("--write-baseline", type=Path, metavar="FILE", help="record a base's findings, and stop")
@@ -91,7 +92,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _check_image(args: argparse.Namespace, options: Options, env: dict[str, str]) -> int:
-    for name in ("patches", "standins", "keep", "write_baseline", "write_standins"):
+    names = ("patches", "team_patches", "standins", "keep", "write_baseline", "write_standins")
+    for name in names:
         if getattr(args, name):
             raise BakeproofError(f"--{name.replace('_', '-')} goes with --here or --root")
     if os.path.isdir(args.image) and args.image.startswith(("/", ".")):
@@ -121,8 +123,9 @@ def _options(args: argparse.Namespace) -> Options:
             requirement(text)
         except ValueError as error:
             raise BakeproofError(f"--require {error}") from None
-    if args.patches and not args.patches.is_dir():
-        raise BakeproofError(f"--patches {args.patches} is not a folder")
+    for option, folder in (("--patches", args.patches), ("--team-patches", args.team_patches)):
+        if folder and not folder.is_dir():
+            raise BakeproofError(f"{option} {folder} is not a folder")
     contract = load_contract(args.contract) if args.contract else None
     if contract is not None:
         validate_waivers(contract, str(args.contract))
@@ -133,6 +136,7 @@ def _options(args: argparse.Namespace) -> Options:
         python=args.python,
         baseline=baselines.load_baseline(args.baseline) if args.baseline else None,
         patches=args.patches,
+        team_patches=args.team_patches,
         standins=args.standins,
         static=args.static,
         sizes=args.format in ("html", "json") or args.keep is not None,
