@@ -13,6 +13,7 @@ from bakeproof.doctor.storage import why_not_writable
 from bakeproof.profiles.accelerators import CANN
 
 _DRIVER = os.path.normpath(CANN.drivers[0].mounted_in or "/")
+_PARALLEL_SIZES = ("--tensor-parallel-size", "--pipeline-parallel-size", "--data-parallel-size")
 
 
 def check_cann_driver(launch: Launch, deadline: Deadline, driver: str = _DRIVER) -> list[Result]:
@@ -37,15 +38,17 @@ def check_cann_driver(launch: Launch, deadline: Deadline, driver: str = _DRIVER)
     return [topic.ok(versions)]
 
 
-def check_cann_user() -> list[Result]:
+def check_cann_user(launch: Launch) -> list[Result]:
     uid = os.geteuid()
     topic = Topic("user", f"UID {uid}")
     try:
         return [topic.ok(f"known as {pwd.getpwuid(uid).pw_name}")]
     except KeyError:
-        message = "it has no passwd entry, so HCCL fails with code 19"
+        message = "it has no passwd entry, so HCCL fails with code 19 once there are two workers"
         hint = "run as UID 1000, or give this UID a line in /etc/passwd"
-        return [topic.error("no-passwd-entry", message, hint)]
+        is_parallel = any(launch.count(flag) > 1 for flag in _PARALLEL_SIZES)
+        status = Status.ERROR if is_parallel else Status.WARNING
+        return [topic.result(status, "no-passwd-entry", message, hint)]
 
 
 def check_cann_workdir() -> list[Result]:
