@@ -1,11 +1,11 @@
-"""Publishing tiny images to a real registry."""
+"""Publishing tiny images to a registry on loopback."""
 
 import base64
 import json
 import os
 import subprocess
 import sys
-import time
+import threading
 
 import pytest
 
@@ -16,7 +16,7 @@ from bakeproof.host.publish.publisher import Publisher
 from bakeproof.host.publish.receipt import read_staged
 from bakeproof.host.publish.repository import Manifest, Repository
 from support.cli import bakeproof
-from support.registry import Registry, free_port
+from support.registry import Registry, basic, free_port
 from support.ship_images import KEPT, distribution, ledger, report
 
 PASSWORD = "corr3ct:horse ünï"
@@ -76,11 +76,6 @@ def released(server, path):
     return {tag: at for tag, at in server.tags(path).items() if not tag.startswith("staged-")}
 
 
-def stored(server):
-    files = (file for file in (server.directory / "storage").rglob("*") if file.is_file())
-    return {file: file.stat().st_mtime_ns for file in files}
-
-
 def test_two_architectures(docker, images, server, path, amd64, arm64):
     repository = f"{server.address}/{path}"
     (release,) = publish(amd64, arm64, "--to", repository)["releases"]
@@ -109,7 +104,7 @@ def test_two_architectures(docker, images, server, path, amd64, arm64):
         assert ("tiny", "1.0") in [(p["name"], p.get("versionInfo")) for p in spdx["packages"]]
         assert any(tool.startswith("Tool: syft") for tool in spdx["creationInfo"]["creators"])
 
-    before = stored(server)
+    before = server.writes
     (again,) = publish(arm64, amd64, "--to", repository)["releases"]
     assert (again["digest"], again["new_revision"], again["moved"]) == (
         release["digest"],
@@ -117,7 +112,7 @@ def test_two_architectures(docker, images, server, path, amd64, arm64):
         False,
     )
     assert "serves linux/arm64 today" in refused(amd64, "--to", repository)
-    assert stored(server) == before
+    assert server.writes == before
 
     (fewer,) = publish(amd64, "--to", repository, "--allow-fewer-architectures")["releases"]
     assert released(server, path) == {
@@ -128,14 +123,14 @@ def test_two_architectures(docker, images, server, path, amd64, arm64):
 
 
 def test_dry_run(server, path, amd64):
-    before = stored(server)
+    before = server.writes
     result = bakeproof("publish", amd64, "--to", f"{server.address}/{path}:stable", "--dry-run")
     assert result.stdout.splitlines() == [
         f"{server.address}/{path}:stable-r1  would be created",
         "  linux/amd64  would be pushed",
         f"{server.address}/{path}:stable  would be moved to stable-r1",
     ]
-    assert stored(server) == before
+    assert server.writes == before
 
 
 @pytest.fixture(scope="module")
@@ -229,36 +224,70 @@ def test_a_revision_taken_meanwhile_is_left_alone(server, receipts, tmp_path, mo
     assert "race" not in server.tags("joined")
 
 
-def test_registry_killed_during_the_upload(build, server, path, amd64):
+def test_registry_killed_during_the_upload(build, server, path, amd64, monkeypatch):
     repository = f"{server.address}/{path}"
     publish(amd64, "--to", repository)
     before = released(server, path)
-    large = build("amd64", {"noise": base64.b64encode(os.urandom(20_000_000)).decode()})
+    large = build("amd64", {"noise": base64.b64encode(os.urandom(2_000_000)).decode()})
 
-    uploads = server.directory / f"storage/docker/registry/v2/repositories/{path}/_uploads"
-    command = [sys.executable, "-m", "bakeproof", "publish", large, "--to", repository]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run:
-        while not upload_under_way(uploads):
-            assert run.poll() is None, run.stderr.read()
-            time.sleep(0.01)
-        server.kill()
+    def die(method, path, body):
+        if len(body) < 1_000_000:
+            return False
         # The engine retries a silent address for 100 s. A locked registry ends that at once.
-        server.restart(password="locked")
-        complaint = run.stderr.read()
-    server.restart(password=None)
-    assert run.returncode == 2
-    assert "v1 was not moved" in complaint
+        server.password = "locked"
+        return True
+
+    with monkeypatch.context() as patch:
+        patch.setattr(server, "password", None)
+        patch.setattr(server, "intercept", die)
+        assert "v1 was not moved" in refused(large, "--to", repository)
     assert released(server, path) == before
 
     (release,) = publish(large, "--to", repository)["releases"]
     assert released(server, path) == {**before, "v1": release["digest"], "v1-r2": release["digest"]}
 
 
-def upload_under_way(uploads):
-    try:
-        return any(data.stat().st_size > 1_000_000 for data in uploads.glob("*/data"))
-    except FileNotFoundError:
+def test_a_terminated_push_leaves_nothing_behind(docker, amd64, tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+    uploading, ended = threading.Event(), threading.Event()
+
+    def hold_the_upload(method, path, body):
+        if method == "POST":
+            uploading.set()
+            return ended.wait()
         return False
+
+    with Registry(tmp_path / "registry", PASSWORD) as server:
+        server.intercept = hold_the_upload
+        command = [sys.executable, "-m", "bakeproof", "publish", amd64]
+        command += [f"--to={server.address}/vllm", f"--username={server.user}", "--password-stdin"]
+        env = {**os.environ, "TMPDIR": str(scratch)}
+        with subprocess.Popen(command, stdin=subprocess.PIPE, env=env) as run:
+            run.stdin.write(PASSWORD.encode())
+            run.stdin.close()
+            while not uploading.wait(0.1):
+                assert run.poll() is None
+            run.terminate()
+        ended.set()
+    assert list(scratch.iterdir()) == []
+    assert docker.require_image(amd64)["RepoTags"] == [amd64]
+
+
+def test_an_identity_token_and_signed_storage(docker, amd64, tmp_path):
+    """As Azure's registry has them. The second release finds the first one's blobs there."""
+    with Registry(tmp_path / "registry", PASSWORD, tokens=True, signed_storage=True) as server:
+        nobody = basic("00000000-0000-0000-0000-000000000000", "")
+        config = {
+            "auths": {server.address: {"auth": nobody, "identitytoken": server.identity_token}}
+        }
+        (tmp_path / "config.json").write_text(json.dumps(config))
+        publisher = Publisher(Docker({**docker.settings, "DOCKER_CONFIG": str(tmp_path)}))
+        for tag in ("v1", "v2"):
+            publisher.publish(
+                find_candidates(docker, [amd64], f"{server.address}/vllm:{tag}", False)
+            )
+        assert list(released(server, "vllm")) == ["v1", "v1-r1", "v2", "v2-r1"]
+        assert not [login for _, _, login in server.requests if login and "Basic" in login]
 
 
 def test_refusals(docker, images, build, server, path, amd64, arm64):
@@ -294,7 +323,7 @@ def test_passwords(docker, amd64, tmp_path):
         assert "needs a login" in refused(*args)
         assert wrong not in refused(*args, "--password", wrong)
 
-        encoded = base64.b64encode(f"{server.user}:{wrong}".encode()).decode()
+        encoded = basic(server.user, wrong)
         config = {"auths": {server.address: {"auth": encoded}}}
         (tmp_path / "config.json").write_text(json.dumps(config))
         stale = Publisher(Docker({**docker.settings, "DOCKER_CONFIG": str(tmp_path)}))

@@ -1,27 +1,36 @@
-"""Finds a registry login where Docker keeps it, and lends one to `docker push`."""
+"""Finds a registry login where Docker keeps it, and lends it to `docker push` and crane."""
 
 import base64
 import json
+import os
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from bakeproof.core.errors import BakeproofError
+from bakeproof.core.escape import keep_secret
 from bakeproof.host.docker.client import Docker
 from bakeproof.host.publish.destination import DOCKER_HUB
+from bakeproof.host.tools.programs import made_once
 
 # Docker's credential helpers give this user name when the secret is an OAuth refresh token.
 TOKEN_USER = "<token>"
+_HELPER_SCRIPT = '#!/bin/sh\nprintf %s "$BAKEPROOF_LENT_LOGIN"\n'
 
 
 @dataclass(frozen=True)
 class Login:
     user: str
     secret: str = field(repr=False)
+
+    def __post_init__(self) -> None:
+        # A registry's error may repeat what it was sent.
+        keep_secret(self.secret)
+        keep_secret(self.basic)
 
     @property
     def basic(self) -> str:
@@ -30,7 +39,7 @@ class Login:
 
 def stored_login(docker: Docker, host: str) -> Login | None:
     """What `docker login HOST` saved, in the client's configuration or a credential helper."""
-    file = _config_dir(docker) / "config.json"
+    file = _config_dir(docker.env) / "config.json"
     config = _read_config(file)
     server = _server_key(host)
     try:
@@ -52,20 +61,44 @@ def logged_in(docker: Docker, host: str, login: Login | None) -> Iterator[Docker
     if login is None:
         yield docker
         return
-    theirs = _config_dir(docker)
+    with tempfile.TemporaryDirectory(prefix="bakeproof-docker-") as folder:
+        yield Docker({**docker.settings, **lend_login(Path(folder), docker.env, host, login)})
+
+
+def lend_login(
+    folder: Path, env: Mapping[str, str], host: str, login: Login | None
+) -> dict[str, str]:
+    """Makes `folder` a Docker configuration with that login alone, and gives its variables.
+
+    A credential helper repeats the login from the environment. So it is never on the disk, and
+    not even SIGKILL can leave it behind.
+    """
+    theirs = _config_dir(env)
     config = {
-        "auths": {_server_key(host): {"auth": login.basic}},
+        "credHelpers": {_server_key(host): "bakeproof"} if login else {},
         "currentContext": _read_config(theirs / "config.json").get("currentContext", ""),
     }
-    with tempfile.TemporaryDirectory(prefix="bakeproof-login-") as folder:
-        Path(folder, "config.json").write_text(json.dumps(config))
-        if (theirs / "contexts").exists():
-            Path(folder, "contexts").symlink_to((theirs / "contexts").resolve())
-        yield Docker({**docker.settings, "DOCKER_CONFIG": folder})
+    (folder / "config.json").write_text(json.dumps(config))
+    if (theirs / "contexts").exists():
+        (folder / "contexts").symlink_to((theirs / "contexts").resolve())
+    # Docker would prefer a login in DOCKER_AUTH_CONFIG to the helper's.
+    variables = {"DOCKER_CONFIG": str(folder), "DOCKER_AUTH_CONFIG": ""}
+    if login:
+        helpers = made_once("writing a credential helper", "credential-helper-1", _write_helper)
+        variables["PATH"] = f"{helpers}{os.pathsep}{env['PATH']}"
+        answer = {"Username": login.user, "Secret": login.secret}
+        variables["BAKEPROOF_LENT_LOGIN"] = json.dumps(answer)
+    return variables
 
 
-def _config_dir(docker: Docker) -> Path:
-    return Path(docker.env.get("DOCKER_CONFIG") or Path.home() / ".docker")
+def _write_helper(folder: Path) -> None:
+    helper = folder / "docker-credential-bakeproof"
+    helper.write_text(_HELPER_SCRIPT)
+    helper.chmod(0o755)
+
+
+def _config_dir(env: Mapping[str, str]) -> Path:
+    return Path(env.get("DOCKER_CONFIG") or Path.home() / ".docker")
 
 
 def _server_key(host: str) -> str:

@@ -2,24 +2,20 @@
 
 import hashlib
 import json
-import re
+import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from bakeproof.core.errors import BakeproofError
+from bakeproof.host.publish.crane import Crane
 from bakeproof.host.publish.destination import Destination
 from bakeproof.host.publish.login import Login
-from bakeproof.host.publish.session import Reply, Session
 
 INDEX = "application/vnd.oci.image.index.v1+json"
 MANIFEST = "application/vnd.oci.image.manifest.v1+json"
 CONFIG = "application/vnd.oci.image.config.v1+json"
-_READABLE = (
-    INDEX,
-    MANIFEST,
-    "application/vnd.docker.distribution.manifest.list.v2+json",
-    "application/vnd.docker.distribution.manifest.v2+json",
-)
 
 Descriptor = dict[str, Any]
 
@@ -31,6 +27,10 @@ def encode(document: Any) -> bytes:
 
 def digest_of(content: bytes) -> str:
     return f"sha256:{hashlib.sha256(content).hexdigest()}"
+
+
+def blob_descriptor(content: bytes, media_type: str) -> Descriptor:
+    return {"mediaType": media_type, "digest": digest_of(content), "size": len(content)}
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Manifest:
     @property
     def descriptor(self) -> Descriptor:
         media_type = self.document.get("mediaType") or (INDEX if self.entries else MANIFEST)
-        return {"mediaType": media_type, "digest": self.digest, "size": len(self.content)}
+        return blob_descriptor(self.content, media_type)
 
 
 def platform_name(platform: dict[str, Any]) -> str:
@@ -80,69 +80,58 @@ def platform_name(platform: dict[str, Any]) -> str:
 class Repository:
     def __init__(self, destination: Destination, login: Login | None, insecure: bool) -> None:
         self.name = destination.repository
-        self._session = Session(destination, login, insecure)
+        self._crane = Crane(destination, login, insecure)
 
     def tags(self) -> list[str]:
-        found: list[str] = []
-        page: str | None = "tags/list?n=1000"
-        while page:
-            reply = self._session.request("GET", page)
-            if reply.status == 404:
-                break
-            found += self._json(reply).get("tags") or []
-            link = re.match(r"<([^>]+)>", reply.headers.get("Link", ""))
-            page = link[1] if link else None
-        return found
+        return (self._crane.run("ls", self.name) or b"").decode().split()
 
     def manifest(self, reference: str) -> Manifest | None:
-        accept = {"Accept": ", ".join(_READABLE)}
-        reply = self._session.request("GET", f"manifests/{reference}", headers=accept)
-        if reply.status == 404:
+        """`reference` is a tag, or a digest, which crane verifies."""
+        content = self._crane.run("manifest", self._at(reference))
+        if content is None:
             return None
-        self._json(reply)
-        return Manifest(self._verified(reference, reply.body))
+        self._json(content)
+        return Manifest(content)
 
     def json_blob(self, digest: str) -> dict[str, Any]:
-        reply = self._must("GET", f"blobs/{digest}")
-        self._verified(digest, reply.body)
-        return self._json(reply)
+        return self._json(self._must("blob", self._at(digest)))
 
-    def put_manifest(self, manifest: Manifest, tag: str | None = None) -> None:
-        media_type = manifest.descriptor["mediaType"]
-        self._must("PUT", f"manifests/{tag or manifest.digest}", manifest.content, media_type)
+    def put_manifest(
+        self, manifest: Manifest, tag: str | None = None, blobs: Sequence[bytes] = ()
+    ) -> None:
+        """Whatever it refers to must be among `blobs`, or in the repository already."""
+        # crane reads an index's entries from the layout, even those that it won't upload.
+        entries = [self._must("manifest", self._at(entry["digest"])) for entry in manifest.entries]
+        with tempfile.TemporaryDirectory(prefix="bakeproof-layout-") as folder:
+            _write_layout(Path(folder), manifest, [*blobs, *entries])
+            self._must("push", folder, self._at(tag or manifest.digest))
 
-    def put_blob(self, content: bytes, media_type: str) -> Descriptor:
-        digest = digest_of(content)
-        if self._session.request("HEAD", f"blobs/{digest}").status == 404:
-            upload = self._must("POST", "blobs/uploads/", b"").headers.get("Location", "")
-            self._must("PUT", f"{upload}{'&' if '?' in upload else '?'}digest={digest}", content)
-        return {"mediaType": media_type, "digest": digest, "size": len(content)}
+    def _at(self, reference: str) -> str:
+        return f"{self.name}{'@' if ':' in reference else ':'}{reference}"
 
-    def _must(
-        self,
-        method: str,
-        location: str,
-        body: bytes | None = None,
-        media_type: str = "application/octet-stream",
-    ) -> Reply:
-        reply = self._session.request(method, location, body, {"Content-Type": media_type})
-        if reply.status == 404:
+    def _must(self, *args: str) -> bytes:
+        output = self._crane.run(*args)
+        if output is None:
             raise BakeproofError(
-                f"{self.name} answered {method} {location.partition('?')[0]} with 404",
+                f"the registry answered 404 for {args[-1]}",
                 fix="some registries need the repository to be created first",
             )
-        return reply
+        return output
 
-    def _json(self, reply: Reply) -> dict[str, Any]:
+    def _json(self, content: bytes) -> dict[str, Any]:
         try:
-            return dict(json.loads(reply.body))
+            return dict(json.loads(content))
         except (ValueError, TypeError):
             raise BakeproofError(
                 f"{self.name} does not answer as an image registry does",
                 fix="check the address, and any proxy on the way",
             ) from None
 
-    def _verified(self, reference: str, content: bytes) -> bytes:
-        if reference.startswith("sha256:") and digest_of(content) != reference:
-            raise BakeproofError(f"{self.name} sent other content than {reference}")
-        return content
+
+def _write_layout(folder: Path, manifest: Manifest, blobs: Sequence[bytes]) -> None:
+    """An OCI image layout, the one form in which crane pushes a manifest byte for byte."""
+    (folder / "blobs/sha256").mkdir(parents=True)
+    for content in (manifest.content, *blobs):
+        (folder / "blobs" / digest_of(content).replace(":", "/")).write_bytes(content)
+    (folder / "oci-layout").write_bytes(encode({"imageLayoutVersion": "1.0.0"}))
+    (folder / "index.json").write_bytes(Manifest.of(INDEX, manifests=[manifest.descriptor]).content)

@@ -6,14 +6,24 @@ from dataclasses import dataclass
 from typing import Any
 
 from bakeproof.core.errors import BakeproofError
+from bakeproof.core.escape import redacted
 from bakeproof.core.text import printable
 from bakeproof.host.docker.client import Docker
+from bakeproof.host.publish.attestation import attach_sbom
 from bakeproof.host.publish.candidate import Candidate
+from bakeproof.host.publish.crane import RUN_AGAIN
 from bakeproof.host.publish.destination import Destination
 from bakeproof.host.publish.login import Login, logged_in
-from bakeproof.host.publish.repository import CONFIG, INDEX, MANIFEST, Manifest, Repository, encode
-from bakeproof.host.publish.sbom import attach_sbom, make_sbom
-from bakeproof.host.publish.session import RUN_AGAIN
+from bakeproof.host.publish.repository import (
+    CONFIG,
+    INDEX,
+    MANIFEST,
+    Manifest,
+    Repository,
+    blob_descriptor,
+    encode,
+)
+from bakeproof.host.publish.sbom import make_sbom
 from bakeproof.host.tools.state import progress
 
 # Marks a staged index as complete, and says which local image it was made from.
@@ -52,7 +62,8 @@ def stage(
     staged = find_staged(repository, candidate)
     if staged.digest:
         return staged
-    sbom = make_sbom(docker, candidate)
+    destination = candidate.destination
+    sbom = make_sbom(docker, candidate.image_id, destination.repository, destination.tag)
     _push_layers(docker, login, candidate, f"{repository.name}:{staged.tag}")
     manifest, config = _read_pushed(repository, candidate, staged.tag)
 
@@ -65,9 +76,9 @@ def stage(
         {**layer, "mediaType": layer["mediaType"].replace(_DOCKER_LAYER, _OCI_LAYER)}
         for layer in manifest.document["layers"]
     ]
-    config_entry = repository.put_blob(encode(config), CONFIG)
+    config_entry = blob_descriptor(encode(config), CONFIG)
     image = Manifest.of(MANIFEST, config=config_entry, layers=layers, annotations=annotations)
-    repository.put_manifest(image)
+    repository.put_manifest(image, blobs=[encode(config)])
 
     platform = {key: config[key] for key in ("os", "architecture", "variant") if config.get(key)}
     index = Manifest.of(
@@ -85,8 +96,8 @@ def stage(
 def _push_layers(docker: Docker, login: Login | None, candidate: Candidate, name: str) -> None:
     progress(f"pushing {candidate.name} ({candidate.platform})")
     # By ID: the image's own tag may have moved since it was checked.
-    docker.run("tag", candidate.image_id, name)
     try:
+        docker.run("tag", candidate.image_id, name)
         with (
             logged_in(docker, candidate.destination.host, login) as client,
             client.popen(
@@ -94,10 +105,15 @@ def _push_layers(docker: Docker, login: Login | None, candidate: Candidate, name
             ) as push,
         ):
             last = ""
-            for line in push.stdout or ():
-                last = line.strip() or last
-                if last.endswith(": Pushed") or ": Retrying in 5 " in last:
-                    print(f"  {printable(last)}", file=sys.stderr, flush=True)
+            try:
+                for line in push.stdout or ():
+                    last = redacted(line).strip() or last
+                    if last.endswith(": Pushed") or ": Retrying in 5 " in last:
+                        print(f"  {printable(last)}", file=sys.stderr, flush=True)
+            except BaseException:
+                # A signal to this process alone would leave the push running.
+                push.kill()
+                raise
     finally:
         # Removing an image's only name would delete it.
         if len(docker.require_image(candidate.image_id)["RepoTags"]) > 1:
