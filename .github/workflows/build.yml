@@ -37,6 +37,19 @@ jobs:
       - uses: ./.github/actions/setup
       - run: bakeproof ci free-disk
 
+      # A release writes the cache into its image, and reads none, so it takes today's updates.
+      - name: Write the build cache
+        if: inputs.stage
+        run: echo "CACHE_TO=type=inline" >> "$GITHUB_ENV"
+      - name: Read the last release's build cache
+        if: ${{ !inputs.stage }}
+        run: |
+          printenv TOKEN | docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin
+          echo "CACHE_FROM=type=registry,ref=ghcr.io/${GITHUB_REPOSITORY,,}:$TAG" >> "$GITHUB_ENV"
+        env:
+          TAG: ${{ matrix.tag }}
+          TOKEN: ${{ github.token }}
+
       - id: build
         run: bakeproof build --bases registry "$TARGET" 2>&1 | tee "$RUNNER_TEMP/build.log"
       - name: Summarise the failure
@@ -46,7 +59,18 @@ jobs:
         run: bakeproof ci summary "$TARGET"
       - run: bakeproof smoke "$TARGET"
 
-      # The token appears only now, after the build has run other people's code.
+      - run: bakeproof sbom "$TARGET" --output "$RUNNER_TEMP/sbom.json"
+      # Advice only, until the repository's variable FAIL_ON_SEVERITY names a level such as `high`.
+      - name: Scan for known vulnerabilities
+        continue-on-error: ${{ vars.FAIL_ON_SEVERITY == '' }}
+        run: |
+          grype=$(python -m bakeproof.host.tools grype)
+          "$grype" "sbom:$RUNNER_TEMP/sbom.json" --only-fixed
+        env:
+          GRYPE_CHECK_FOR_APP_UPDATE: "false"
+          GRYPE_FAIL_ON_SEVERITY: ${{ vars.FAIL_ON_SEVERITY }}
+
+      # A token that can write appears only now, after the build has run other people's code.
       - name: Stage
         if: inputs.stage
         run: |

@@ -60,6 +60,9 @@ jobs:
   build:
     needs: plan
     if: needs.plan.outputs.builds != '[]'
+    permissions:
+      contents: read
+      packages: read
     uses: ./.github/workflows/build.yml
     with:
       builds: ${{ needs.plan.outputs.builds }}

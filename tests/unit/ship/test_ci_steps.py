@@ -84,10 +84,10 @@ def test_only_what_is_published_is_built_for_both_architectures():
     ]
     builds = [tuple(build.values()) for build in build_matrix(targets)["builds"]]
     assert builds == [
-        ("gpu", "amd64", "ubuntu-24.04"),
-        ("gpu", "arm64", "ubuntu-24.04-arm"),
-        ("mock", "amd64", "ubuntu-24.04"),
-        ("edge", "arm64", "ubuntu-24.04-arm"),
+        ("gpu", "amd64", "ubuntu-24.04", "gpu"),
+        ("gpu", "arm64", "ubuntu-24.04-arm", "gpu"),
+        ("mock", "amd64", "ubuntu-24.04", "mock"),
+        ("edge", "arm64", "ubuntu-24.04-arm", "edge"),
     ]
     with pytest.raises(BakeproofError, match="'aarch64'"):
         build_matrix([replace(targets[0], labels={"bakeproof.architectures": "aarch64"})])

@@ -40,10 +40,11 @@ def test_no_expression_is_pasted_into_a_shell_line():
 
 def test_only_a_release_can_write():
     for name, workflow in WORKFLOWS.items():
-        # The called workflow takes its caller's.
-        assert workflow.get("permissions") == (None if name == "build" else {"contents": "read"})
+        # A called workflow takes its caller's.
+        called = name in ("build", "release-target")
+        assert workflow.get("permissions") == (None if called else {"contents": "read"})
     writers = {name for name, job in JOBS.items() if "write" in job.get("permissions", {}).values()}
-    assert writers == {"release/build", "release/release"}
+    assert writers == {"release/release", "release-target/build", "release-target/release"}
 
 
 def test_pipes_fail_with_their_first_command():
@@ -55,6 +56,20 @@ def test_a_release_is_smoke_checked_before_it_is_staged():
     build = "\n".join(step.get("run", "") for step in JOBS["build/build"]["steps"])
     order = [build.index(f"bakeproof {command}") for command in ("build", "smoke", "publish")]
     assert order == sorted(order)
+
+
+def test_a_target_is_released_whatever_becomes_of_the_others():
+    release = JOBS["release/release"]
+    assert (release["needs"], release["strategy"]["fail-fast"]) == ("plan", False)
+    assert "[matrix.target]" in release["with"]["builds"]
+    # It still waits for every architecture of its own.
+    join = JOBS["release-target/release"]
+    assert (join["needs"], join.get("if")) == ("build", None)
+
+
+def test_a_private_repository_is_not_attested_unasked():
+    (attest,) = [step for step in STEPS if step.get("uses", "").startswith("actions/attest")]
+    assert attest["if"].startswith("github.event.repository.private == false ||")
 
 
 @pytest.mark.parametrize("command", COMMANDS, ids=lambda command: "-".join(command.split()[:2]))

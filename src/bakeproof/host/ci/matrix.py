@@ -5,6 +5,7 @@ from typing import Any
 
 from bakeproof.core.errors import BakeproofError
 from bakeproof.host.build.bake import Target
+from bakeproof.host.publish.destination import split_tag
 
 HOSTED_RUNNERS = {"amd64": "ubuntu-24.04", "arm64": "ubuntu-24.04-arm"}
 # A label in the bake file, for a target that differs from the default below.
@@ -12,12 +13,23 @@ ARCHITECTURES_LABEL = "bakeproof.architectures"
 
 
 def build_matrix(targets: Sequence[Target]) -> dict[str, Any]:
-    builds = [
-        {"target": target.name, "arch": architecture, "runner": HOSTED_RUNNERS[architecture]}
-        for target in targets
-        for architecture in _architectures(target)
+    by_target = {target.name: _builds(target) for target in targets}
+    builds = [build for builds in by_target.values() for build in builds]
+    return {"targets": list(by_target), "builds": builds, "by_target": by_target}
+
+
+def _builds(target: Target) -> list[dict[str, str]]:
+    # What the target's last release is called, which holds its build cache.
+    tag = split_tag(target.tags[0])[1] if target.tags else None
+    return [
+        {
+            "target": target.name,
+            "arch": name,
+            "runner": HOSTED_RUNNERS[name],
+            "tag": tag or "latest",
+        }
+        for name in _architectures(target)
     ]
-    return {"targets": [target.name for target in targets], "builds": builds}
 
 
 def _architectures(target: Target) -> list[str]:
