@@ -55,14 +55,15 @@ def set_up(plan: Plan, device: Device, folder: Path) -> Setup:
     generated = folder / _GENERATED
     functions = _functions(packages, filter(None, originals.values())) - _exports(compiled)
     write_library(generated, _GENERATED, map(stand_in, sorted(functions)), needed=[str(compiled)])
+    ours = [compiled, generated]
     for name, original in originals.items():
-        _write_facade(folder / name, generated, [original] if original else [])
+        _write_facade(folder / name, [*ours, original] if original else ours)
     _write_driver(folder, compiled)
 
     # vllm-ascend puts its own operators first, unless they are already listed.
     vendors = [one for package in packages for one in package.glob("_cann_ops_custom/vendors/*/")]
     operators = [file for one in vendors if (file := one / _OPERATORS_LIBRARY).exists()]
-    _write_facade(folder / _OPERATORS_LIBRARY, generated, operators)
+    _write_facade(folder / _OPERATORS_LIBRARY, [*ours, *operators])
 
     not_checked = [
         f"that {name} loads: the image's ENV doesn't put it on LD_LIBRARY_PATH"
@@ -123,8 +124,9 @@ def _exports(library: Path) -> set[str]:
         return set()
 
 
-def _write_facade(path: Path, generated: Path, originals: Sequence[Path]) -> None:
-    write_library(path, path.name, needed=[str(file) for file in (generated, *originals)])
+def _write_facade(path: Path, libraries: Sequence[Path]) -> None:
+    """A look-up in it searches these libraries, in this order."""
+    write_library(path, path.name, needed=[str(library) for library in libraries])
 
 
 def _write_driver(folder: Path, compiled: Path) -> None:
