@@ -97,7 +97,8 @@ def _accelerator_tasks(
         no_files = devices.skipped(f"no device file is known for {accelerator.name}")
         tasks.append(Task(devices, lambda: [no_files]))
     if accelerator is CANN:
-        tasks += [Task(Topic("user"), check_cann_user), Task(Topic("workdir"), check_cann_workdir)]
+        tasks.append(Task(Topic("user"), partial(check_cann_user, launch)))
+        tasks.append(Task(Topic("workdir"), check_cann_workdir))
     return tasks
 
 
