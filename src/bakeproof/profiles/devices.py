@@ -15,17 +15,20 @@ class Device:
     cores: int  # streaming multiprocessors, or AI cores
     capability: int = 0  # CUDA's compute capability: 90 is 9.0
     shared_memory: int = 0  # the most that one block can opt in to, in bytes
+    l2_cache_mib: int = 0
+    first_cuda: tuple[int, int] = (0, 0)  # the CUDA version of the oldest driver that knows it
+    is_integrated: bool = False  # its memory is the machine's
 
 
 DEVICES = (
-    Device("t4", "cuda", "Tesla T4", 15, 40, 75, 65536),
-    Device("a100", "cuda", "NVIDIA A100-SXM4-80GB", 80, 108, 80, 166912),
-    Device("l40s", "cuda", "NVIDIA L40S", 45, 142, 89, 101376),
-    Device("h100", "cuda", "NVIDIA H100 80GB HBM3", 80, 132, 90, 232448),
-    Device("b200", "cuda", "NVIDIA B200", 179, 148, 100, 232448),
-    Device("b300", "cuda", "NVIDIA B300", 268, 148, 103, 232448),
-    Device("rtx5090", "cuda", "NVIDIA GeForce RTX 5090", 32, 170, 120, 101376),
-    Device("gb10", "cuda", "NVIDIA GB10", 120, 48, 121, 101376),
+    Device("t4", "cuda", "Tesla T4", 15, 40, 75, 65536, 4, (10, 0)),
+    Device("a100", "cuda", "NVIDIA A100-SXM4-80GB", 80, 108, 80, 166912, 40, (11, 0)),
+    Device("l40s", "cuda", "NVIDIA L40S", 45, 142, 89, 101376, 96, (11, 8)),
+    Device("h100", "cuda", "NVIDIA H100 80GB HBM3", 80, 132, 90, 232448, 50, (11, 8)),
+    Device("b200", "cuda", "NVIDIA B200", 179, 148, 100, 232448, 126, (12, 8)),
+    Device("b300", "cuda", "NVIDIA B300", 268, 148, 103, 232448, 126, (13, 0)),
+    Device("rtx5090", "cuda", "NVIDIA GeForce RTX 5090", 32, 170, 120, 101376, 96, (12, 8)),
+    Device("gb10", "cuda", "NVIDIA GB10", 120, 48, 121, 101376, 24, (13, 0), is_integrated=True),
     Device("910b", "cann", "Ascend910B1", 64, 24),
 )
 
@@ -51,4 +54,5 @@ def _of_capability(capability: int) -> Device:
     if like.capability == capability:
         return like
     name = f"sm_{capability}"
-    return replace(like, name=name, product=f"NVIDIA GPU ({name})", capability=capability)
+    product = f"NVIDIA GPU ({name})"
+    return replace(like, name=name, product=product, capability=capability, is_integrated=False)

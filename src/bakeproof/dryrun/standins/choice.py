@@ -4,11 +4,15 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from bakeproof.dryrun.plan import Plan
+from bakeproof.dryrun.standins import cann, cuda
 from bakeproof.dryrun.standins.setup import NoStandin, Setup
 from bakeproof.profiles.devices import Device, find_device
 
 # By accelerator. Each writes what it needs into the folder, or raises NoStandin.
-_STANDINS: Mapping[str, Callable[[Plan, Device, Path], Setup]] = {}
+_STANDINS: Mapping[str, Callable[[Plan, Device, Path], Setup]] = {
+    "cuda": cuda.set_up,
+    "cann": cann.set_up,
+}
 
 
 def set_up(plan: Plan, folder: Path) -> Setup:

@@ -1,0 +1,111 @@
+// The driver's and the runtime's functions that allocate memory.
+#include <stdlib.h>
+
+#include "gpu.h"
+#include "memory.h"
+
+EXPORT Status cuMemGetInfo_v2(size_t *available, size_t *total) {
+    SET_OPTIONAL(available, free_memory());
+    SET_OPTIONAL(total, gpu()->memory);
+    return SUCCESS;
+}
+ALIAS(cuMemGetInfo_v2, cudaMemGetInfo);
+
+EXPORT Status cuMemAlloc_v2(void **pointer, size_t size) {
+    return size ? allocate(pointer, size, ON_DEVICE) : INVALID_VALUE;
+}
+
+EXPORT Status cuMemAllocHost_v2(void **pointer, size_t size) {
+    return allocate(pointer, size, PINNED);
+}
+
+EXPORT Status cuMemHostAlloc(void **pointer, size_t size, unsigned flags) {
+    return allocate(pointer, size, PINNED);
+}
+
+EXPORT Status cuMemFree_v2(void *pointer) { return release(pointer); }
+ALIAS(cuMemFree_v2, cuMemFreeHost);
+
+EXPORT Status cuMemHostRegister_v2(void *pointer, size_t size, unsigned flags) {
+    return register_host_memory(pointer, size);
+}
+
+EXPORT Status cuMemHostUnregister(void *pointer) { return unregister_host_memory(pointer); }
+
+EXPORT Status cudaMalloc(void **pointer, size_t size) {
+    return remember(allocate(pointer, size, ON_DEVICE));
+}
+
+EXPORT Status cudaMallocAsync(void **pointer, size_t size, void *stream) {
+    return cudaMalloc(pointer, size);
+}
+ALIAS(cudaMallocAsync, cudaMallocAsync_ptsz);
+
+EXPORT Status cudaMallocHost(void **pointer, size_t size) {
+    return remember(allocate(pointer, size, PINNED));
+}
+
+EXPORT Status cudaHostAlloc(void **pointer, size_t size, unsigned flags) {
+    return cudaMallocHost(pointer, size);
+}
+
+EXPORT Status cudaFree(void *pointer) { return remember(release(pointer)); }
+ALIAS(cudaFree, cudaFreeHost);
+
+EXPORT Status cudaFreeAsync(void *pointer, void *stream) { return cudaFree(pointer); }
+ALIAS(cudaFreeAsync, cudaFreeAsync_ptsz);
+
+EXPORT Status cudaHostRegister(void *pointer, size_t size, unsigned flags) {
+    return remember(register_host_memory(pointer, size));
+}
+
+EXPORT Status cudaHostUnregister(void *pointer) {
+    return remember(unregister_host_memory(pointer));
+}
+
+// Virtual memory. A reserved range can be used at once, so mapping has nothing left to do.
+
+typedef struct {
+    size_t size;
+} PhysicalMemory;
+
+EXPORT Status cuMemGetAllocationGranularity(size_t *bytes, const void *properties, int option) {
+    *bytes = GRANULARITY;
+    return SUCCESS;
+}
+
+EXPORT Status cuMemAddressReserve(void **pointer, size_t size, size_t alignment, void *wanted,
+                                  unsigned long long flags) {
+    return allocate(pointer, size, RESERVED);
+}
+
+EXPORT Status cuMemAddressFree(void *pointer, size_t size) { return release(pointer); }
+
+EXPORT Status cuMemCreate(PhysicalMemory **handle, size_t size, const void *properties,
+                          unsigned long long flags) {
+    if (size == 0 || size % GRANULARITY) {
+        return INVALID_VALUE;
+    }
+    Status status = take_memory(size);
+    if (status == SUCCESS) {
+        *handle = malloc(sizeof **handle);
+        (*handle)->size = size;
+    }
+    return status;
+}
+
+EXPORT Status cuMemRelease(PhysicalMemory *handle) {
+    return_memory(handle->size);
+    free(handle);
+    return SUCCESS;
+}
+
+// Callers ask this to learn whether memory is virtual memory, and mostly it isn't.
+EXPORT Status cuMemRetainAllocationHandle(PhysicalMemory **handle, void *address) {
+    Block block = block_at(address);
+    if (!block.start || block.origin != RESERVED) {
+        return INVALID_VALUE;
+    }
+    *handle = calloc(1, sizeof **handle);  // Releasing this second handle frees nothing.
+    return SUCCESS;
+}

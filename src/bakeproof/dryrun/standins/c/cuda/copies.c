@@ -1,0 +1,111 @@
+// Copies and fills. They are real, and take memory only for pages that they change.
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "memory.h"
+
+enum { PIECE_BYTES = 64 << 10 };
+
+static Status copy(char *target, const char *source, size_t size) {
+    for (size_t done = 0; done < size; done += PIECE_BYTES) {
+        size_t piece = size - done < PIECE_BYTES ? size - done : PIECE_BYTES;
+        // Weights and the KV cache are all zeros, and reading zeros takes no memory.
+        if (memcmp(target + done, source + done, piece) != 0) {
+            memmove(target + done, source + done, piece);
+        }
+    }
+    return SUCCESS;
+}
+
+static Status fill(char *target, int value, size_t size) {
+    size_t page = getpagesize();
+    if (value != 0 || size < 2 * page || memory_type(block_at(target)) != DEVICE_MEMORY) {
+        memset(target, value, size);
+        return SUCCESS;
+    }
+    size_t head = -(uintptr_t)target % page, tail = (size - head) % page;
+    memset(target, 0, head);
+    madvise(target + head, size - head - tail, MADV_DONTNEED);  // They read as zeros again.
+    memset(target + size - tail, 0, tail);
+    return SUCCESS;
+}
+
+EXPORT Status cuMemcpy(void *target, const void *source, size_t size) {
+    return copy(target, source, size);
+}
+ALIAS(cuMemcpy, cuMemcpyHtoD_v2);
+ALIAS(cuMemcpy, cuMemcpyDtoH_v2);
+ALIAS(cuMemcpy, cuMemcpyDtoD_v2);
+
+EXPORT Status cuMemcpyAsync(void *target, const void *source, size_t size, void *stream) {
+    return copy(target, source, size);
+}
+ALIAS(cuMemcpyAsync, cuMemcpyHtoDAsync_v2);
+ALIAS(cuMemcpyAsync, cuMemcpyDtoHAsync_v2);
+ALIAS(cuMemcpyAsync, cuMemcpyDtoDAsync_v2);
+
+EXPORT Status cudaMemcpy(void *target, const void *source, size_t size, int direction) {
+    return copy(target, source, size);
+}
+ALIAS(cudaMemcpy, cudaMemcpy_ptds);
+
+EXPORT Status cudaMemcpyAsync(void *target, const void *source, size_t size, int direction,
+                              void *stream) {
+    return copy(target, source, size);
+}
+ALIAS(cudaMemcpyAsync, cudaMemcpyAsync_ptsz);
+
+EXPORT Status cudaMemcpy2D(char *target, size_t target_pitch, const char *source,
+                           size_t source_pitch, size_t width, size_t height, int direction) {
+    for (size_t row = 0; row < height; row++) {
+        copy(target + row * target_pitch, source + row * source_pitch, width);
+    }
+    return SUCCESS;
+}
+
+EXPORT Status cudaMemcpy2DAsync(char *target, size_t target_pitch, const char *source,
+                                size_t source_pitch, size_t width, size_t height, int direction,
+                                void *stream) {
+    return cudaMemcpy2D(target, target_pitch, source, source_pitch, width, height, direction);
+}
+
+// More parameters follow, which differ between CUDA 12 and 13, and say nothing of the bytes.
+EXPORT Status cuMemcpyBatchAsync(void **targets, void **sources, size_t *sizes, size_t count) {
+    for (size_t n = 0; n < count; n++) {
+        copy(targets[n], sources[n], sizes[n]);
+    }
+    return SUCCESS;
+}
+ALIAS(cuMemcpyBatchAsync, cuMemcpyBatchAsync_v2);
+ALIAS(cuMemcpyBatchAsync, cudaMemcpyBatchAsync);
+
+EXPORT Status cudaMemset(void *target, int value, size_t size) { return fill(target, value, size); }
+ALIAS(cudaMemset, cudaMemset_ptds);
+
+EXPORT Status cudaMemsetAsync(void *target, int value, size_t size, void *stream) {
+    return fill(target, value, size);
+}
+ALIAS(cudaMemsetAsync, cudaMemsetAsync_ptsz);
+
+EXPORT Status cuMemsetD8_v2(void *target, unsigned char value, size_t count) {
+    return fill(target, value, count);
+}
+
+EXPORT Status cuMemsetD8Async(void *target, unsigned char value, size_t count, void *stream) {
+    return fill(target, value, count);
+}
+
+EXPORT Status cuMemsetD32_v2(uint32_t *target, uint32_t value, size_t count) {
+    if (value == 0) {
+        return fill((char *)target, 0, count * sizeof value);
+    }
+    for (size_t n = 0; n < count; n++) {
+        target[n] = value;
+    }
+    return SUCCESS;
+}
+
+EXPORT Status cuMemsetD32Async(uint32_t *target, uint32_t value, size_t count, void *stream) {
+    return cuMemsetD32_v2(target, value, count);
+}

@@ -1,0 +1,113 @@
+#include "device_code.h"
+
+#include <elf.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "gpu.h"
+
+static const uint32_t FATBIN_MAGIC = 0xBA55ED50, WRAPPER_MAGIC = 0x466243B1;
+enum { KIND_PTX = 1, KIND_CUBIN = 2 };
+enum { FLAG_ONE_ARCHITECTURE = 1 << 20, FLAG_ONE_FAMILY = 1 << 21 };  // as in sm_90a, sm_100f
+// From this version on, a cubin's architecture is the second byte of its flags, not the first.
+enum { SECOND_CUBIN_ABI = 8 };
+
+typedef struct {
+    uint32_t magic, version;
+    const void *fatbin;
+} Wrapper;
+
+typedef struct __attribute__((packed)) {
+    uint32_t magic;
+    uint16_t version, header_size;
+    uint64_t size;
+} Fatbin;
+
+typedef struct __attribute__((packed)) {
+    uint16_t kind, version;
+    uint32_t header_size;
+    uint64_t size;
+    uint32_t compressed_size, options_offset;
+    uint16_t minor, major;  // of the PTX language
+    uint32_t architecture, name_offset, name_size;
+    uint64_t flags;
+} Entry;
+
+static Status judge_entry(const Entry *entry) {
+    int built_for = entry->architecture, actual = gpu()->capability;
+    bool fits = built_for <= actual;
+    if (entry->flags & FLAG_ONE_ARCHITECTURE) {
+        fits = built_for == actual;
+    } else if (entry->kind == KIND_CUBIN || entry->flags & FLAG_ONE_FAMILY) {
+        fits = fits && built_for / 10 == actual / 10;
+    }
+    if (!fits) {
+        return NO_KERNEL_IMAGE;
+    }
+    bool is_too_new = entry->major * 10 + entry->minor > gpu()->newest_ptx;
+    return entry->kind == KIND_PTX && is_too_new ? UNSUPPORTED_PTX_VERSION : SUCCESS;
+}
+
+// Code in a form that isn't known here gets the benefit of the doubt.
+static Verdict unknown_form(void) { return (Verdict){SUCCESS, gpu()->capability}; }
+
+static Verdict judge_fatbin(const Fatbin *fatbin) {
+    const char *next = (const char *)fatbin + fatbin->header_size, *end = next + fatbin->size;
+    int best[] = {[KIND_PTX] = 0, [KIND_CUBIN] = 0};
+    Status failure = SUCCESS;
+    while (next + sizeof(Entry) <= end) {
+        const Entry *entry = (const Entry *)next;
+        if (entry->header_size < sizeof(Entry) || entry->size > (size_t)(end - next)) {
+            return unknown_form();
+        }
+        next += entry->header_size + entry->size;
+        if (entry->kind != KIND_PTX && entry->kind != KIND_CUBIN) {
+            continue;
+        }
+        Status status = judge_entry(entry);
+        if (status == SUCCESS && (int)entry->architecture > best[entry->kind]) {
+            best[entry->kind] = entry->architecture;
+        } else if (status != SUCCESS && failure != UNSUPPORTED_PTX_VERSION) {
+            failure = status;
+        }
+    }
+    if (best[KIND_CUBIN] || best[KIND_PTX]) {
+        return (Verdict){SUCCESS, best[KIND_CUBIN] ? best[KIND_CUBIN] : best[KIND_PTX]};
+    }
+    return failure == SUCCESS ? unknown_form() : (Verdict){failure, 0};
+}
+
+static Verdict judge_cubin(const void *image) {
+    Elf64_Ehdr header;
+    memcpy(&header, image, sizeof header);
+    int shift = header.e_ident[EI_ABIVERSION] >= SECOND_CUBIN_ABI ? 8 : 0;
+    Entry entry = {.kind = KIND_CUBIN, .architecture = header.e_flags >> shift & 0xFF};
+    return (Verdict){judge_entry(&entry), entry.architecture};
+}
+
+static Verdict judge_ptx(const char *text) {
+    const char *version = strstr(text, ".version "), *target = strstr(text, ".target sm_");
+    unsigned major, minor, architecture;
+    char suffix = '\0';
+    if (!version || !target || sscanf(version, ".version %u.%u", &major, &minor) != 2 ||
+        sscanf(target, ".target sm_%u%c", &architecture, &suffix) < 1) {
+        return unknown_form();
+    }
+    Entry entry = {.kind = KIND_PTX, .major = major, .minor = minor, .architecture = architecture};
+    if (suffix == 'a' || suffix == 'f') {
+        entry.flags = suffix == 'a' ? FLAG_ONE_ARCHITECTURE : FLAG_ONE_FAMILY;
+    }
+    return (Verdict){judge_entry(&entry), architecture};
+}
+
+Verdict judge_code(const void *image) {
+    uint32_t magic;
+    memcpy(&magic, image, sizeof magic);
+    if (magic == WRAPPER_MAGIC) {
+        return judge_code(((const Wrapper *)image)->fatbin);
+    }
+    if (magic == FATBIN_MAGIC) {
+        return judge_fatbin(image);
+    }
+    return memcmp(image, ELFMAG, SELFMAG) == 0 ? judge_cubin(image) : judge_ptx(image);
+}

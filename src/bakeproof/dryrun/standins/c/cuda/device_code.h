@@ -1,0 +1,12 @@
+// Decides whether the pretended GPU could run a piece of device code.
+#pragma once
+
+#include "status.h"
+
+typedef struct {
+    Status status;     // SUCCESS, NO_KERNEL_IMAGE or UNSUPPORTED_PTX_VERSION
+    int architecture;  // of the code that would run: 90 is sm_90
+} Verdict;
+
+// Takes a fatbin, the compiler's wrapper around one, a cubin, or the text of PTX.
+Verdict judge_code(const void *image);
