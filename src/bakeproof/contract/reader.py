@@ -13,7 +13,7 @@ from typing import Any
 import tomli
 
 from bakeproof.contract import values
-from bakeproof.contract.model import JIT_COMPILERS, Contract, Relink, Waiver
+from bakeproof.contract.model import JIT_COMPILERS, Contract, Relink, Server, Waiver
 from bakeproof.core.errors import BakeproofError
 from bakeproof.core.text import nearest
 
@@ -39,6 +39,11 @@ _TOP = {
     "inherited": _Key("inherited", partial(values.choice, choices=("error", "warn"))),
     "dry_run": _Key("dry_run", partial(values.choice, choices=("error", "warn"))),
 }
+_SERVER = {
+    "command": _Key("command", values.command, required=True),
+    "url": _Key("url", values.loopback_url, required=True),
+    "request": _Key("request", values.json_request),
+}
 _TABLES = {
     "require": {
         "distributions": _Key("distributions", values.requirement, is_list=True),
@@ -50,6 +55,7 @@ _TABLES = {
         "devices": _Key("devices", values.device, is_list=True),
         "offline": _Key("offline", values.flag),
         "features": _Key("features", values.feature, is_list=True),
+        "servers": _Key("servers", lambda value: value),  # tables, which `_servers` reads
     },
     "host": {"libraries": _Key("host_libraries", values.library_name, is_list=True)},
     "probe": {
@@ -80,6 +86,7 @@ _PLACES = {
     "the top, above the first table": [*_TOP, *_TABLES, *_RULES],
     **{f"[{name}]": list(keys) for name, keys in _TABLES.items()},
     **{f"[[{name}]]": list(keys) for name, keys in _RULES.items()},
+    "[[require.servers]]": list(_SERVER),
 }
 
 
@@ -157,6 +164,7 @@ def _parse(data: bytes, source: str) -> dict[str, Any]:
         if not isinstance(table, dict):
             raise BakeproofError(f"{source}: `{name}` must be one table, headed [{name}]")
         fields.update(_fields(table, keys, source, f"[{name}]"))
+    fields["servers"] = _servers(fields.get("servers", []), source)
     for name, keys in _RULES.items():
         rules = document.get(name, [])
         if not isinstance(rules, list) or not all(isinstance(rule, dict) for rule in rules):
@@ -174,6 +182,15 @@ def _parse(data: bytes, source: str) -> dict[str, Any]:
                 fix="name its findings by `code` and `package`, or by `check` and `match`",
             )
     return fields
+
+
+def _servers(tables: Any, source: str) -> tuple[Server, ...]:
+    if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+        raise BakeproofError(f"{source}: head each server with [[require.servers]]")
+    return tuple(
+        Server(**_fields(table, _SERVER, source, f"[[require.servers]] number {number}"))
+        for number, table in enumerate(tables, 1)
+    )
 
 
 def _fields(

@@ -1,10 +1,13 @@
 """Validates the single values of a contract. Each function raises ValueError with the cause."""
 
 import datetime
+import ipaddress
+import json
 import math
 import re
 import shlex
 from typing import Any
+from urllib.parse import urlsplit
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
@@ -135,6 +138,34 @@ def command(value: Any) -> str:
             f"argument; write {'sh -c ' + shlex.quote(line)!r}"
         )
     return line
+
+
+def loopback_url(value: Any) -> str:
+    url = text(value)
+    try:
+        parts = urlsplit(url)
+        host, port = parts.hostname or "", parts.port
+        is_loopback = host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        is_loopback = False
+    if not is_loopback or parts.scheme != "http" or port == 0 or "@" in parts.netloc:
+        raise ValueError(
+            f"holds {url!r}, which is not an http:// address on loopback, "
+            "such as http://127.0.0.1:8000/health"
+        )
+    if not re.fullmatch(r"[!-~]+", url):
+        raise ValueError(f"holds {url!r}; write spaces and letters outside ASCII as %XX")
+    return url
+
+
+def json_request(value: Any) -> str:
+    """JSON text, or a table to be sent as JSON."""
+    try:
+        request = json.dumps(value) if isinstance(value, dict) else text(value)
+        json.loads(request)
+    except (TypeError, json.JSONDecodeError, RecursionError) as error:
+        raise ValueError(f"is not JSON: {error}") from None
+    return request
 
 
 def absolute_path(value: Any) -> str:

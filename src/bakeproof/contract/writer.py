@@ -33,6 +33,7 @@ def dump_contract(contract: Contract) -> str:
             offline=contract.offline,
             features=contract.features,
         ),
+        *(_section("[[require.servers]]", **asdict(server)) for server in contract.servers),
         _section("[host]", libraries=contract.host_libraries),
         _section(
             "[probe]",

@@ -7,6 +7,15 @@ from bakeproof.profiles.caches import Cache
 
 
 @dataclass(frozen=True)
+class Work:
+    """One real unit of a package's work: a Python program that must end with status 0."""
+
+    title: str
+    source: str
+    extra: str = ""  # it is tried only where all of this extra is installed
+
+
+@dataclass(frozen=True)
 class Package:
     """What an inferred contract requires of a package that is installed."""
 
@@ -21,7 +30,47 @@ class Package:
     # Whether it compiles kernels on the first request, with whichever of COMPILERS it finds.
     compiles: bool = False
     caches: tuple[Cache, ...] = ()
+    # Each is a command, and the loopback URL at which it must answer with no other service up.
+    servers: tuple[tuple[str, str], ...] = ()
+    work: tuple[Work, ...] = ()
+    # The groups of entry points that it loads from whichever distribution has one.
+    plugin_groups: tuple[str, ...] = ()
+    # Whether it imports some of its requirements only when a feature is first used.
+    loads_lazily: bool = False
 
+
+_RAY = """\
+import ray, tempfile
+ray.init(
+    address="local", num_cpus=2, object_store_memory=80 << 20, include_dashboard={dashboard},
+    _temp_dir=tempfile.gettempdir(),  # a socket's path may have only 107 bytes
+)
+"""
+RAY_WORK = (
+    Work(
+        "Ray runs a task",
+        _RAY.format(dashboard=False) + "assert ray.get(ray.remote(lambda: 42).remote()) == 42",
+    ),
+    Work(
+        "Ray's dashboard lists a node",
+        _RAY.format(dashboard=True) + "import ray.util.state\nassert ray.util.state.list_nodes()",
+        extra="default",
+    ),
+    Work(
+        "Ray Data maps a row",
+        _RAY.format(dashboard=False)
+        + "import ray.data\nassert len(ray.data.range(1).map(lambda row: row).take_all()) == 1",
+        extra="data",
+    ),
+    Work(
+        "Ray Serve answers a call",
+        _RAY.format(dashboard=False)
+        + "from ray import serve\n"
+        + "class App:\n    def __call__(self): return 42\n"
+        + "assert serve.run(serve.deployment(App).bind()).remote().result() == 42",
+        extra="serve",
+    ),
+)
 
 PACKAGES = (
     Package(("mooncake-transfer-engine*",), imports=("mooncake.engine",)),
@@ -32,7 +81,7 @@ PACKAGES = (
         probe_env={"LMCACHE_TRACK_USAGE": "false"},
     ),
     Package(("nixl",), imports=("nixl",)),
-    Package(("ray",), imports=("ray",)),
+    Package(("ray",), imports=("ray",), work=RAY_WORK),
     Package(("torch",), imports=("torch",)),
     # These can't be imported without a device, so only their files are checked.
     Package(("torch-npu", "vllm-ascend"), probe_env={"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}),
@@ -104,7 +153,24 @@ LIBRARY_FINDERS = {"cuda-pathfinder": "/nvidia/"}
 
 # The Debian and Ubuntu package that holds a library, by the name's start.
 SYSTEM_PACKAGES = {
+    "libEGL.so": "libegl1",
     "libGL.so": "libgl1",
+    "libSM.so": "libsm6",
+    "libX11.so": "libx11-6",
+    "libXext.so": "libxext6",
+    "libXrender.so": "libxrender1",
+    **dict.fromkeys(
+        (f"lib{name}.so" for name in ("avcodec", "avdevice", "avfilter", "avformat", "avutil")),
+        "ffmpeg",
+    ),
+    "libswresample.so": "ffmpeg",
+    "libswscale.so": "ffmpeg",
+    "libexpat.so": "libexpat1",
+    "libgfortran.so.5": "libgfortran5",
+    "libmagic.so": "libmagic1",
+    "libportaudio.so": "libportaudio2",
+    "libpq.so": "libpq5",
+    "libsndfile.so": "libsndfile1",
     "libaio.so": "libaio1t64",
     "libatomic.so": "libatomic1",
     "libcurl.so": "libcurl4",
@@ -124,6 +190,22 @@ SYSTEM_PACKAGES = {
     "libxcb.so": "libxcb1",
     "libz.so": "zlib1g",
 }
+
+# Code whose job is to reach a device or a display, by a part of its path.
+DEVICE_CODE = (
+    *("/torch/cuda/", "/torch/xpu/", "/torch_npu/npu/", "/cupy/cuda/", "/numba/cuda/", "/pycuda/"),
+    *("/pynvml.py", "/pynvml/", "/amdsmi/", "/triton/runtime/driver.py", "/vllm/config/device.py"),
+    *("/tkinter/", "/Xlib/"),
+)
+# Calls that ask whether there is a device, by the end of their dotted name.
+DEVICE_QUERIES = tuple(
+    f"{backend}.{query}"
+    for backend in ("cuda", "npu", "xpu", "hpu", "accelerator")
+    for query in ("is_available", "device_count")
+)
+# What the host's driver brings into a container, by the start of the path or name.
+DEVICE_FILES = ("/dev/nvidia", "/dev/davinci", "/dev/kfd", "/dev/dri", "/proc/driver/nvidia")
+DEVICE_PROGRAMS = ("nvidia-smi", "npu-smi", "rocm-smi", "rocminfo", "hl-smi")
 
 # Libraries that come in a wheel, by the name's start.
 WHEELS = dict.fromkeys(("libc10.", "libc10_", "libtorch.", "libtorch_"), "torch")

@@ -91,13 +91,20 @@ def test_a_baseline_row_that_names_no_finding_is_refused(row):
 
 
 @pytest.mark.parametrize(
-    ("is_inferred", "exception", "severity"),
-    [(True, "RuntimeError", WARNING), (True, "ImportError", ERROR), (False, "RuntimeError", ERROR)],
+    ("is_inferred", "device", "severity"),
+    [(True, "it opened libcuda.so.1", WARNING), (True, "", ERROR), (False, "it opened", ERROR)],
 )
-def test_only_a_guessed_import_may_want_a_device(is_inferred, exception, severity):
-    breakage = Breakage(FAILED_IMPORT, "no GPU was found", exception)
+def test_only_a_guessed_import_may_want_a_device(is_inferred, device, severity):
+    breakage = Breakage(FAILED_IMPORT, "no GPU was found", "RuntimeError", device)
     (result,) = policy(is_inferred=is_inferred).judge([], [breakage])
     assert result.severity is severity
+
+
+@pytest.mark.parametrize(("setting", "severity"), [("warn", WARNING), ("error", ERROR)])
+def test_a_contract_may_make_a_failed_dry_run_a_warning(setting, severity):
+    image = Subject(Root("/"), contract=Contract(dry_run=setting))
+    breakages = [Breakage(one, "") for one in (finding("dry-run"), FAILED_IMPORT)]
+    assert [one.severity for one in Policy(image).judge([], breakages)] == [severity, ERROR]
 
 
 def test_unused_and_overdue_waivers_are_warnings():

@@ -1,17 +1,19 @@
 """Infers a contract from what is installed, for an image that has none."""
 
 import logging
+import shlex
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from bakeproof.check.image.subject import Subject
 from bakeproof.check.rules.native import default_host_libraries
-from bakeproof.contract.model import Contract, split_command
+from bakeproof.contract.model import Contract, Server, split_command
 from bakeproof.profiles.packages import COMPILERS, INSTALLERS
 from bakeproof.profiles.stacks import stack_of
 from bakeproof.pyenv.distribution import Distribution
 from bakeproof.pyenv.environment import PythonEnv
+from bakeproof.pyenv.requirements import Demand, applies
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +30,7 @@ def infer_contract(subject: Subject) -> Contract:
     log.debug("required, since nothing else asks for them: %s", [d.name for d in others])
     imports: list[str] = []
     commands: list[str] = []
+    servers: list[Server] = []
     probe_env: dict[str, str] = {}
     for name, stack in known.items():
         imports += stack.imports
@@ -39,13 +42,20 @@ def infer_contract(subject: Subject) -> Contract:
         distribution = python.distribution(name)
         programs = {entry.name for entry in distribution.entry_points} if distribution else set()
         commands += [line for line in stack.commands if split_command(line)[1][0] in programs]
+        for line, url in stack.servers:
+            program, _, rest = line.partition(" ")
+            if program == "python":
+                servers.append(Server(f"{shlex.quote(python.executable)} {rest}", url))
+            elif program in programs:
+                servers.append(Server(line, url))
         probe_env.update(stack.probe_env)
-    imports += filter(None, map(_main_module, others))
+    imports += filter(None, map(main_module, others))
     compiles = any(stack.compiles for stack in known.values())
     return Contract(
         distributions=_requirements(sorted([*known, *(d.name for d in others)])),
         imports=tuple(dict.fromkeys(imports)),
         commands=tuple(dict.fromkeys(commands)),
+        servers=tuple(servers),
         jit=_compilers(python) if compiles else (),
         host_libraries=drivers,
         probe_env=probe_env,
@@ -65,25 +75,45 @@ def _compilers(python: PythonEnv) -> tuple[str, ...]:
 
 
 def _top_distributions(python: PythonEnv) -> list[Distribution]:
-    """Those that nothing else asks for, even as an extra, and that pip or its like installed.
+    """Those that nothing else needs, and that pip or its like installed.
 
     apt and conda keep their own account of dependencies, which the metadata doesn't show.
     """
-    wanted = {
-        canonicalize_name(requirement.name)
+    names = [str(one) for one in _requirements([d.name for d in python.distributions])]
+    demands = [demand for demand in python.required(names).demands if demand.by]
+    needed = {d.installed.name for d in demands if d.installed and d.installed is not d.by}
+    candidates = [
+        distribution
         for distribution in python.distributions
-        for requirement in distribution.requires
-        if canonicalize_name(requirement.name) != distribution.name
-    }
-    return sorted(
-        (
-            distribution
-            for distribution in python.distributions
-            if distribution.name not in INSTALLERS and not _is_managed(distribution)
-            if distribution.name not in wanted or distribution.editable
-        ),
-        key=lambda distribution: distribution.name,
-    )
+        if distribution.name not in INSTALLERS and not _is_managed(distribution)
+    ]
+    tops = [one for one in candidates if one.name not in needed or one.editable]
+    # A package that completes another's extra came with it, unless it needs that other itself.
+    for owner in python.distributions:
+        for extra in sorted(owner.extras):
+            members = installed_extra(python, owner, extra)
+            tops = [
+                one
+                for one in tops
+                if one not in members or one.editable or _needs(python, one, owner)
+            ]
+    return sorted(tops, key=lambda distribution: distribution.name)
+
+
+def installed_extra(python: PythonEnv, owner: Distribution, extra: str) -> list[Distribution]:
+    """What an extra adds, if all of it is installed in versions that fit."""
+    environments = python.marker_environments
+    demands = [
+        Demand(requirement, owner, extra, python.distribution(requirement.name), ())
+        for requirement in owner.requires
+        if applies(requirement, extra, environments) and not applies(requirement, "", environments)
+    ]
+    is_whole = all(demand.met for demand in demands)
+    return [demand.installed for demand in demands if demand.installed and is_whole]
+
+
+def _needs(python: PythonEnv, distribution: Distribution, other: Distribution) -> bool:
+    return other in python.required(_requirements([distribution.name]))
 
 
 def _is_managed(distribution: Distribution) -> bool:
@@ -92,7 +122,7 @@ def _is_managed(distribution: Distribution) -> bool:
     return installer in ("conda", "debian", "rpm") or (by_system and installer not in ("pip", "uv"))
 
 
-def _main_module(distribution: Distribution) -> str | None:
+def main_module(distribution: Distribution) -> str | None:
     modules = [name for name in distribution.top_level if not name.startswith("_")]
     own = [name for name in modules if canonicalize_name(name) == distribution.name]
     return next(iter(own or (modules if len(modules) == 1 else ())), None)

@@ -90,6 +90,14 @@ def is_inherited(finding: Finding, baseline: Baseline, subject: Subject) -> bool
     return True
 
 
+def crashed_at_exit(finding: Finding, baseline: Baseline) -> bool:
+    """Whether the base's probe did too. The signal isn't compared: a damaged heap varies it."""
+    return any(
+        (check, path, code) == (finding.check, finding.path, finding.code)
+        for check, path, _, code, _ in baseline
+    )
+
+
 def _lists(row: Row, finding: Finding) -> bool:
     check, path, message, code, package = row
     if message:

@@ -20,6 +20,9 @@ class Breakage:
     evidence: str
     # The type of the Python exception that ended it, if one did.
     exception: str = ""
+    # What shows that it failed for want of a device, if anything does.
+    device: str = ""
+    at_exit: bool = False  # it did its work first
 
 
 def as_breakages(findings: Iterable[Finding]) -> list[Breakage]:

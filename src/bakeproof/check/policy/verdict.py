@@ -6,22 +6,17 @@ excuses either; and a breakage that is still an error joins its cause, and makes
 """
 
 import logging
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from bakeproof.check.finding import Finding, Severity
 from bakeproof.check.image.subject import Subject
 from bakeproof.check.policy import waivers
-from bakeproof.check.policy.baseline import Baseline, is_inherited
+from bakeproof.check.policy.baseline import Baseline, crashed_at_exit, is_inherited
 from bakeproof.check.policy.merging import Breakage, find_cause
 
 _log = logging.getLogger(__name__)
 
-_LOAD_ERRORS = ("ImportError", "ModuleNotFoundError")
-# How a program's error reads when only the machine is at fault.
-_WANTS_HARDWARE = re.compile(r"\b(devices?|drivers?|[GNH]PUs?|DISPLAY)\b", re.IGNORECASE)
-_PATH_OR_QUOTED_CODE = re.compile(r"\S*/\S*|`[^`]*`")
 _INHERITED = ("inherited", "from the base")
 _DRY_RUN_WARNS = ("a warning", 'the contract says dry_run = "warn"')
 _SHOWN_EFFECTS = 5
@@ -64,12 +59,12 @@ class Policy:
     def _weigh_breakage(self, breakage: Breakage) -> Finding:
         finding = breakage.finding
         if finding.check == "dry-run" and self.subject.contract.dry_run == "warn":
-            details = (*finding.details, _DRY_RUN_WARNS)
-            finding = replace(finding, severity=Severity.WARNING, details=details)
+            finding = _as_warning(finding, _DRY_RUN_WARNS)
         # Nobody promised that a guessed import works without the hardware.
-        if self.is_inferred and _wants_hardware(breakage):
-            _log.debug("%s is a warning: it was inferred, and wants a device", _name(finding))
-            finding = replace(finding, severity=Severity.WARNING)
+        if self.is_inferred and breakage.device:
+            finding = _as_warning(finding, ("a warning", "nobody said it works with no device"))
+        if breakage.at_exit and crashed_at_exit(finding, self.baseline):
+            finding = _as_warning(finding, _INHERITED)
         return self._waive(finding)
 
     def _waive(self, finding: Finding) -> Finding:
@@ -84,10 +79,9 @@ class Policy:
         return replace(finding, severity=Severity.WAIVED, details=tuple(details))
 
 
-def _wants_hardware(breakage: Breakage) -> bool:
-    if breakage.finding.check not in ("import", "command") or breakage.exception in _LOAD_ERRORS:
-        return False
-    return _WANTS_HARDWARE.search(_PATH_OR_QUOTED_CODE.sub("", breakage.evidence)) is not None
+def _as_warning(finding: Finding, reason: tuple[str, str]) -> Finding:
+    _log.debug("%s is a warning: %s", _name(finding), reason[1])
+    return replace(finding, severity=Severity.WARNING, details=(*finding.details, reason))
 
 
 def _with_effect(cause: Finding, effect: Finding) -> Finding:

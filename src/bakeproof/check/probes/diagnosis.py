@@ -5,16 +5,20 @@ import signal
 from itertools import pairwise
 
 from bakeproof.check.finding import Code, Finding, Severity
+from bakeproof.check.image.subject import Subject
 from bakeproof.check.policy.merging import Breakage
+from bakeproof.check.probes.advice import advise, describe_raised
+from bakeproof.check.probes.device_evidence import device_evidence
 from bakeproof.check.probes.importer import MARK
 from bakeproof.check.probes.probe import Outcome, Probe
+from bakeproof.check.probes.tracebacks import Frame, Raised, parse_traceback, steady
 
 IMPORT_FAILED = Code(
     "import-failed",
     what="A required module raised an exception when it was imported, or ended the process.",
     why="The server, or the feature that uses the module, fails the same way.",
-    fix="Read the exception and where it was raised. If the module needs a variable to do without "
-    "a device, set it in [probe] env.",
+    fix="Read the exception, and pin versions of the packages on its way that fit each other. If "
+    "the finding says that it wants a device, set what lets it do without one in [probe] env.",
 )
 COMMAND_FAILED = Code(
     "command-failed",
@@ -62,72 +66,71 @@ _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _SHOWN_LINES = 6
 _LINE_WIDTH = 400
 
-# By what the program's error, or the name of its signal, holds.
-_HINTS = (
-    ("No module named", "install the package that provides it, or the extra that brings it in"),
-    ("is an empty folder", "its install failed or was removed; install it again"),
-    ("cannot import name", "the two packages' versions don't fit; pin a pair that does"),
-    ("cannot open shared object", "install it, or list it under [host] if the host mounts it"),
-    ("undefined symbol", "rebuild it against the libraries in the image"),
-    ("Permission denied", "make that path usable by this user, or point the cache elsewhere"),
-    ("Read-only file system", "point the cache at a folder that is writable at run time"),
-    ("getpwuid", "set ENV USER, which Python reads when the UID has no passwd entry"),
-    ("No username set", "set ENV USER, which Python reads when the UID has no passwd entry"),
-    ("SIGILL", "it was built for a newer processor; rebuild it without -march=native"),
-    ("SIGKILL", "give the check more memory"),
-)
 _AT_EXIT_HINT = "a destructor, thread or atexit handler is at fault; see the output"
 _CODE_HINTS = {
     CRASHED: "native code is at fault; see whether it was built for this image's libraries",
     HUNG: "probes have no network and no device; if it is only slow, raise [probe] timeout",
 }
-_DEFAULT_HINT = "run it in the image; if it needs a setting to do without a device, use [probe] env"
+_DEFAULT_HINT = "run it in the image, with no network, and mend what its output names"
 
 
-def diagnose(probe: Probe, outcome: Outcome, timeout: float) -> Breakage | None:
+def read_marks(output: str) -> tuple[dict[str, list[str]], list[str]]:
+    """What the importer said, by key, and the program's own lines."""
     marks: dict[str, list[str]] = {}
     lines = []
-    for line in _TERMINAL_CODE.sub("", outcome.output).splitlines():
+    for line in _TERMINAL_CODE.sub("", output).splitlines():
         if line.startswith(MARK):
             key, _, value = line[len(MARK) :].strip().partition(" ")
             marks.setdefault(key, []).append(value)
         elif line.strip() and not _DUMP_LINE.match(line):
             lines.append(line[:_LINE_WIDTH])
+    return marks, lines
+
+
+def diagnose(subject: Subject, probe: Probe, outcome: Outcome) -> Breakage | None:
+    marks, lines = read_marks(outcome.output)
     finished = "imported" in marks
     if outcome.status == 0 and (finished or probe.kind != "import"):
         return None
 
     when = " at exit" if finished else ""
-    where = marks.get("frame", [])[-1:]
+    where: list[str] = []
+    raised = None
     error, shown = "", lines[-_SHOWN_LINES:]
-    code, exception, signal_name = _FAILED[probe.kind], "", _signal_name(outcome.status or 0)
+    code, killer = _FAILED[probe.kind], signal_name(outcome.status or 0)
     if "error" in marks:
-        exception = marks.get("exception", [""])[0]
-        error, shown = marks["error"][0][:_LINE_WIDTH], []
+        raised = _from_marks(marks)
+        error, shown = raised.summary, []
         what = f"fails: {error}"
     elif outcome.status is None:
-        code = HUNG
-        what, where = f"hangs{when}: no end after {timeout:g} s", _innermost(outcome.output)
-    elif signal_name:
+        code, where = HUNG, innermost_place(outcome.output)
+        what = f"hangs{when}: no end after {subject.contract.probe_timeout:g} s"
+    elif killer:
         code = CRASHED
-        what, where = f"crashes{when}: {signal_name}", _innermost(outcome.output)
+        what, where = f"crashes{when}: {killer}", innermost_place(outcome.output)
     elif probe.kind == "import" and (finished or not outcome.status):
         what = f"fails at exit with status {outcome.status}" if finished else "ends the process"
     else:
-        error = _last_error(lines)
-        exception = found[0] if (found := _EXCEPTION.match(error)) else ""
+        raised = parse_traceback(_TERMINAL_CODE.sub("", outcome.output))
+        error = raised.summary if raised else steady(_last_error(lines))
         what = f"fails with status {outcome.status}" + (f": {error}" if error else "")
+        shown = [] if raised else shown
 
-    causes = marks.get("cause", [])
-    details = [("at", place) for place in where] + [("caused by", cause) for cause in causes[-1:]]
+    details = [("at", place) for place in where]
+    details += describe_raised(subject, raised) if raised else []
     details += [("output", line) for line in shown if line.strip() != error]
-    evidence = "\n".join([*marks.get("error", [error]), *causes])
+    evidence = "\n".join([*marks.get("error", []), error, *marks.get("cause", [])])
+    device = device_evidence(subject, raised) if raised else ""
+    if device:
+        details.append(("no device", device))
+    hint = advise(subject, f"{killer or ''}\n{evidence}", raised, device)
+    hint = hint or (_AT_EXIT_HINT if finished else _CODE_HINTS.get(code, _DEFAULT_HINT))
     finding = Finding(
         _CHECKS[probe.kind],
         Severity.ERROR,
         probe.path,
         f"{probe.label} {what}",
-        probe.hint or _hint(code, f"{signal_name or ''}\n{evidence}", at_exit=finished),
+        probe.hint or hint,
         chain=probe.chain,
         details=tuple(details),
         # Other probes that die of the same exception are merged into this one.
@@ -135,23 +138,30 @@ def diagnose(probe: Probe, outcome: Outcome, timeout: float) -> Breakage | None:
         code=code.name,
         package=probe.package,
     )
-    return Breakage(finding, evidence, exception)
+    at_exit = finished and code is CRASHED
+    return Breakage(finding, evidence, raised.type if raised else "", device, at_exit)
 
 
-def _hint(code: Code, signs: str, at_exit: bool) -> str:
-    for sign, hint in _HINTS:
-        if sign in signs:
-            return hint
-    return _AT_EXIT_HINT if at_exit else _CODE_HINTS.get(code, _DEFAULT_HINT)
+def _from_marks(marks: dict[str, list[str]]) -> Raised:
+    places = (re.fullmatch(r"(.*):(\d+):(.*)", frame) for frame in marks.get("frame", []))
+    uses = (use.partition(" ") for use in marks.get("used", []))
+    return Raised(
+        marks.get("exception", [""])[0],
+        steady(marks["error"][0]),
+        tuple(Frame(place[1], int(place[2]), place[3]) for place in places if place),
+        causes=tuple(map(steady, marks.get("cause", []))),
+        about=marks.get("object", [""])[0],
+        device_uses=tuple((what, file) for what, _, file in uses),
+    )
 
 
-def _signal_name(status: int) -> str | None:
+def signal_name(status: int) -> str | None:
     if status >= 0:
         return {**_FATAL_SIGNALS, 9: "SIGKILL"}.get(status - 128)
     return next((one.name for one in signal.Signals if one == -status), f"signal {-status}")
 
 
-def _innermost(output: str) -> list[str]:
+def innermost_place(output: str) -> list[str]:
     """Where the fault handler saw the crashing thread, or else the main one, which it puts last."""
     stacks = output.split("most recent call first")
     current = [after for before, after in pairwise(stacks) if "Current thread" in before[-80:]]

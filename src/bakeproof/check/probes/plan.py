@@ -5,6 +5,7 @@ from collections.abc import Container
 from pathlib import Path
 
 from bakeproof.check.image.subject import Subject
+from bakeproof.check.probes.device_evidence import DEVICE_NAMES
 from bakeproof.check.probes.probe import Probe
 from bakeproof.check.rules.jit import TOOLCHAINS
 from bakeproof.check.rules.launch import entry_module
@@ -37,9 +38,11 @@ def plan_probes(subject: Subject, cannot_start: Container[str]) -> list[Probe]:
                 )
             )
     if subject.python is not None:
-        probes += [_import(subject, subject.python.executable, name) for name in contract.imports]
+        probes += [
+            import_probe(subject, subject.python.executable, name) for name in contract.imports
+        ]
     if (entry := entry_module(subject)) and entry[1] not in contract.imports:
-        probes.append(_import(subject, *entry, chain=("ENTRYPOINT",)))
+        probes.append(import_probe(subject, *entry, chain=("ENTRYPOINT",)))
     for name in contract.jit:
         if name not in cannot_start:
             toolchain = TOOLCHAINS[name](subject)
@@ -59,11 +62,11 @@ def plan_probes(subject: Subject, cannot_start: Container[str]) -> list[Probe]:
     return probes
 
 
-def _import(subject: Subject, python: str, module: str, chain: tuple[str, ...] = ()) -> Probe:
+def import_probe(subject: Subject, python: str, module: str, chain: tuple[str, ...] = ()) -> Probe:
     source = Path(__file__).with_name("importer.py").read_text(encoding="utf-8")
     local = is_in_workdir(subject, module.partition(".")[0])
     patience = f"{subject.contract.probe_timeout * 0.8:.2f}"
-    argv = (python, "-c", source, module, patience, "yes" if local else "")
+    argv = (python, "-c", source, module, patience, "yes" if local else "", " ".join(DEVICE_NAMES))
     return Probe(
         "import",
         f"import {module}",

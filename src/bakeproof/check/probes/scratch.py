@@ -34,9 +34,7 @@ def redirect(root: Root, account: Account, env: Mapping[str, str], scratch: Path
     result = {"PYTHONUSERBASE": posixpath.join(env["HOME"], ".local"), **env}
     for name in _FOLDER_VARIABLES:
         folder = env.get(name, "/tmp" if name == "TMPDIR" else "")
-        existing = folder
-        while existing.startswith("/") and not root.exists(existing):
-            existing = posixpath.dirname(existing)
+        existing = _nearest_existing(root, folder)
         if not existing.startswith("/") or not access.allows(existing, WRITE | RUN):
             continue
         copy = scratch / name
@@ -44,6 +42,23 @@ def redirect(root: Root, account: Account, env: Mapping[str, str], scratch: Path
             _mirror(root, access, account, None if name == "TMPDIR" else folder, copy)
         result[name] = str(copy)
     return result
+
+
+def unwritable_folders(root: Root, account: Account, env: Mapping[str, str]) -> dict[str, str]:
+    """Those of `env`'s folders for caches that the account can neither write nor make."""
+    access = Access(root, account)
+    folders = {name: env[name] for name in _FOLDER_VARIABLES if env.get(name, "").startswith("/")}
+    return {
+        name: folder
+        for name, folder in folders.items()
+        if not access.allows(_nearest_existing(root, folder), WRITE | RUN)
+    }
+
+
+def _nearest_existing(root: Root, folder: str) -> str:
+    while folder.startswith("/") and not root.exists(folder):
+        folder = posixpath.dirname(folder)
+    return folder
 
 
 def make_folder(path: Path, account: Account) -> None:

@@ -5,7 +5,7 @@ import logging
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +17,7 @@ from bakeproof.check.policy.merging import Breakage
 from bakeproof.check.probes.diagnosis import diagnose
 from bakeproof.check.probes.local import scratch_parent
 from bakeproof.check.probes.probe import Probe, Runner
+from bakeproof.check.probes.scratch import unwritable_folders
 from bakeproof.check.rules.native import write_driver_standins
 from bakeproof.check.rules.native.survey import Survey
 from bakeproof.check.rules.users import ANY_USER
@@ -47,6 +48,21 @@ def driver_standins(subject: Subject, survey: Survey) -> Iterator[str | None]:
         for path in (Path(folder), *written):
             os.chmod(path, 0o755)
         yield folder if written else None
+
+
+def probe_environment(
+    subject: Subject,
+    account: Account,
+    standins: str | None = None,
+    variables: Mapping[str, str] | None = None,
+) -> dict[str, str]:
+    """`standins` is the folder as the probe sees it."""
+    image = {"HOME": account.home, **subject.env}
+    env = {**image, **expanded(subject.contract.probe_env, image), **(variables or {})}
+    env["PYTHONDONTWRITEBYTECODE"] = "1"
+    if standins:
+        env["LD_LIBRARY_PATH"] = ":".join(filter(None, [env.get("LD_LIBRARY_PATH"), standins]))
+    return env
 
 
 def run_probes(
@@ -100,26 +116,35 @@ class _Session:
 
     def _as_own_user(self, probe: Probe) -> Breakage | None:
         breakage = self._attempt(probe, self._account)
-        if breakage and self._account.uid and _NOT_ROOT.search(breakage.evidence):
-            message = f"as UID {self._account.uid}, {breakage.finding.message}"
-            return replace(
-                breakage,
-                finding=replace(
-                    breakage.finding, check="user", code=FAILS_FOR_USER.name, message=message
-                ),
+        if breakage is None or not self._account.uid:
+            return breakage
+        finding = breakage.finding
+        if closed := self._folders_at_fault(probe):
+            # A package may swallow the refusal, and fail later with an error that misleads.
+            names = " and ".join(f"{name}={folder}" for name, folder in closed.items())
+            finding = replace(
+                finding,
+                hint=f"set ENV {', '.join(closed)} to a folder that this user can write",
+                details=(("cause", f"it can't write {names}, and passes once it can"),),
+                symptoms=(names,),
             )
-        return breakage
+            breakage = replace(breakage, evidence=names, device="")
+        elif not _NOT_ROOT.search(breakage.evidence):
+            return breakage
+        message = f"as UID {self._account.uid}, {finding.message}"
+        finding = replace(finding, check="user", code=FAILS_FOR_USER.name, message=message)
+        return replace(breakage, finding=finding)
+
+    def _folders_at_fault(self, probe: Probe) -> dict[str, str]:
+        """The user's unwritable home and caches, if the probe passes with writable ones."""
+        env = {**probe_environment(self._subject, self._account), **probe.variables}
+        closed = unwritable_folders(self._subject.root, self._account, env)
+        opened = replace(probe, variables={**probe.variables, **dict.fromkeys(closed, "/tmp")})
+        return closed if closed and self._attempt(opened, self._account) is None else {}
 
     def _attempt(self, probe: Probe, account: Account) -> Breakage | None:
-        contract = self._subject.contract
-        image = {"HOME": account.home, **self._subject.env}
-        added = expanded(contract.probe_env, image)
-        env = {**image, **added, **probe.variables}
-        env["PYTHONDONTWRITEBYTECODE"] = "1"
-        if self._standins:
-            folders = [env.get("LD_LIBRARY_PATH", ""), self._standins]
-            env["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
-        outcome = self._runner.run(probe, account, env, contract.probe_timeout)
+        env = probe_environment(self._subject, account, self._standins, probe.variables)
+        outcome = self._runner.run(probe, account, env, self._subject.contract.probe_timeout)
         status = "out of time" if outcome.status is None else f"status {outcome.status}"
         _log.debug("ran %s with UID %d: %s", probe.label, account.uid, status)
-        return diagnose(probe, outcome, contract.probe_timeout)
+        return diagnose(self._subject, probe, outcome)

@@ -27,6 +27,12 @@ CODES = (JIT_TOOLCHAIN_INCOMPLETE,)
 
 _SYSTEM_LIBRARIES = ("/usr/lib", "/usr/lib64", "/usr/local/lib", "/usr/local/lib64")
 _MULTIARCH = tuple(f"/usr/lib/{architecture.multiarch}" for architecture in SUPPORTED)
+# What FlashInfer's sampling and attention kernels start from, and where its builds search.
+_FLASHINFER_HEADERS = ("sampling.cuh", "attention/decode.cuh", "attention/prefill.cuh")
+_FLASHINFER_INCLUDES = (
+    *("cccl/cub", "cccl/libcudacxx/include", "cccl/thrust"),
+    *("include", "cutlass/include", "cutlass/tools/util/include", "spdlog/include"),
+)
 
 
 @dataclass(frozen=True)
@@ -86,18 +92,38 @@ def _flashinfer(subject: Subject) -> Toolchain:
         steps=(
             ("ninja", "--version"),
             (nvcc, *host_compiler, "-x", "cu", "-Xcompiler=-fPIC", "-c", "source", "-o", "k.o"),
+            *_flashinfer_preprocessing(subject, (nvcc, *host_compiler)),
             (*linker, "k.o", "-shared", *flags, "-o", "k.so"),
         ),
         hint="install g++ and ninja, and point CUDA_HOME at a toolkit with bin/nvcc, include, "
-        "lib64/libcudart.so and lib64/stubs/libcuda.so; or ship flashinfer-jit-cache",
+        "lib64/libcudart.so and lib64/stubs/libcuda.so, all of one CUDA release; or ship "
+        "flashinfer-jit-cache",
     )
+
+
+def _package_folder(subject: Subject, module: str) -> str:
+    file = subject.python.find_module(module) if subject.python else None
+    return posixpath.dirname(file or "")
+
+
+def _flashinfer_preprocessing(subject: Subject, nvcc: tuple[str, ...]) -> list[tuple[str, ...]]:
+    """Reads all that its kernels include. Compiling them would take minutes."""
+    data = f"{_package_folder(subject, 'flashinfer')}/data"
+    headers = [f"{data}/include/flashinfer/{name}" for name in _FLASHINFER_HEADERS]
+    includes = [f"--pre-include={header}" for header in headers if subject.root.is_file(header)]
+    folders = [f"{data}/{name}" for name in _FLASHINFER_INCLUDES]
+    search = [f"-I{folder}" for folder in folders if subject.root.is_dir(folder)]
+    step = (*nvcc, "-std=c++17", *search, *includes, "-x", "cu", "-E", "source", "-o", "k.ii")
+    return [step] if includes else []
 
 
 def _triton(subject: Subject) -> Toolchain:
     default = "clang" if subject.which("clang") and not subject.which("gcc") else "gcc"
-    return _extension_builder(
-        subject, TRITON.title, _words_of(subject, "CC", default), "c", "stdlib.h"
-    )
+    compiler = _words_of(subject, "CC", default)
+    # Its launchers include its own copy of the driver's header.
+    own = f"{_package_folder(subject, 'triton')}/backends/nvidia/include/cuda.h"
+    header = own if subject.root.is_file(own) else "stdlib.h"
+    return _extension_builder(subject, TRITON.title, compiler, "c", header)
 
 
 def _inductor(subject: Subject) -> Toolchain:

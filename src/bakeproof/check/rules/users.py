@@ -14,7 +14,7 @@ from bakeproof.check.image.accounts import (
     arbitrary_account,
     find_account,
 )
-from bakeproof.check.image.scripts import interpreter_of, read_head
+from bakeproof.check.image.scripts import interpreter_of, is_python, read_head
 from bakeproof.check.image.subject import Subject
 from bakeproof.check.rules.required_packages import Required
 
@@ -29,7 +29,7 @@ USER_UNKNOWN = Code(
 NOT_PERMITTED = Code(
     "file-not-permitted",
     what="The image's USER, or an arbitrary UID where the contract sets `any_user`, may not read "
-    "or run a required file.",
+    "or run a required file. Elsewhere, an interpreter that only root can run is a warning.",
     why="The image works as root, and fails for the user that it is deployed as.",
     fix="Install outside /root, and open the files with chmod -R a+rX.",
 )
@@ -65,7 +65,40 @@ def check_users(subject: Subject) -> list[Finding]:
     for label, user in users:
         for finding in _unreadable(subject, label, user):
             by_path.setdefault(finding.path, finding)
+    if not users:
+        findings += _only_for_root(subject)
     return [*findings, *by_path.values()]
+
+
+def _only_for_root(subject: Subject) -> list[Finding]:
+    """The image runs as root, but a cluster may choose another user, who can't even start it."""
+    access = Access(subject.root, arbitrary_account(subject.root))
+    programs = [path for _, path in subject.required_programs]
+    interpreters = [interpreter_of(subject, path) for path in programs]
+    interpreters += filter(is_python, programs)
+    if subject.python and (subject.contract.distributions or subject.contract.imports):
+        interpreters.append(subject.python.executable)
+    for interpreter in filter(None, interpreters):
+        if obstacle := access.obstacle(interpreter, RUN):
+            real = subject.root.resolve(interpreter) or interpreter
+            return [
+                Finding(
+                    "user",
+                    Severity.WARNING,
+                    obstacle,
+                    f"only root can run {interpreter}, since {obstacle} is closed to others",
+                    _advice(obstacle, obstacle) + "; `any_user = true` makes this an error",
+                    details=(("it is", real),) if real != interpreter else (),
+                    code=NOT_PERMITTED.name,
+                )
+            ]
+    return []
+
+
+def _advice(obstacle: str, target: str) -> str:
+    if obstacle == "/root":
+        return "install it outside /root"
+    return f"chmod -R a+rX {shlex.quote(target)}"
 
 
 def _needed(subject: Subject) -> Iterator[tuple[str, str, int]]:
@@ -106,14 +139,13 @@ def _unreadable(subject: Subject, who: str, account: Account) -> Iterator[Findin
         details = [("its mode", f"{status.st_mode & 0o7777:o}")] if status else []
         if len(paths) > 1:
             details.append(("and", f"{len(paths) - 1} more of its files and folders"))
-        target = shlex.quote(posixpath.commonpath(paths))
         needers = list(dict.fromkeys(name for one in paths for name in obstacles[one]))
         yield Finding(
             "user",
             Severity.ERROR,
             path,
             f"{who} is not permitted to use {path}",
-            "install it outside /root" if path == "/root" else f"chmod -R a+rX {target}",
+            _advice(path, posixpath.commonpath(paths)),
             chain=(needer,),
             details=tuple(details),
             symptoms=(*paths, *_module_symptoms(subject, needers)),

@@ -1,0 +1,67 @@
+"""Tells whether an exception came from the lack of a device, by what the code did."""
+
+import ast
+import warnings
+from collections.abc import Iterator
+
+from bakeproof.check.image.subject import Subject
+from bakeproof.check.probes.tracebacks import Frame, Raised
+from bakeproof.profiles.accelerators import ACCELERATORS
+from bakeproof.profiles.packages import DEVICE_CODE, DEVICE_FILES, DEVICE_PROGRAMS, DEVICE_QUERIES
+
+DEVICE_NAMES = (
+    *(name for one in ACCELERATORS for driver in one.drivers for name in driver.names),
+    *DEVICE_FILES,
+    *DEVICE_PROGRAMS,
+)
+# No device, service or setting makes these go away.
+LOAD_ERRORS = ("ImportError", "ModuleNotFoundError", "SyntaxError", "IndentationError")
+MISTAKES = (*LOAD_ERRORS, "NameError", "UnboundLocalError", "TypeError", "AttributeError")
+_MAX_SOURCE_BYTES = 4 << 20
+
+
+def device_evidence(subject: Subject, raised: Raised) -> str:
+    """What shows it, or nothing."""
+    if not raised.frames:
+        return ""
+    innermost = raised.frames[-1]
+    for test in _conditions_of_raise(subject, innermost):
+        calls = (ast.unparse(node.func) for node in ast.walk(test) if isinstance(node, ast.Call))
+        if query := next((name for name in calls if name.endswith(DEVICE_QUERIES)), None):
+            return f"it is raised on the answer of {query}()"
+    if raised.type in MISTAKES:
+        return ""
+    if any(part in innermost.file for part in DEVICE_CODE):
+        return "it is raised by code that reaches for a device or display"
+    own = next((one for one in reversed(raised.frames) if not is_standard(subject, one)), innermost)
+    for what, file in raised.device_uses:
+        if file == own.file:
+            return f"it is raised by the file that opened {what}"
+    return ""
+
+
+def is_standard(subject: Subject, frame: Frame) -> bool:
+    """Whether it is in Python's own library."""
+    stdlib = subject.python.install.stdlib if subject.python else "<"
+    file = frame.file if frame.file.startswith("<") else subject.root.resolve(frame.file) or ""
+    return file.startswith(("<frozen", stdlib)) and "-packages/" not in file
+
+
+def statements_at(subject: Subject, frame: Frame) -> list[ast.stmt]:
+    """The statements around a frame's line, the innermost last."""
+    source = subject.root.read_bytes(subject.absolute(frame.file), _MAX_SOURCE_BYTES) or b""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            tree = ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError):
+        return []
+    statements = (node for node in ast.walk(tree) if isinstance(node, ast.stmt))
+    return [one for one in statements if one.lineno <= frame.line <= (one.end_lineno or 0)]
+
+
+def _conditions_of_raise(subject: Subject, frame: Frame) -> Iterator[ast.expr]:
+    """The test of an `assert`, or that of the `if` right around a `raise`."""
+    match statements_at(subject, frame):
+        case [*_, ast.Assert(test=test)] | [*_, ast.If(test=test), ast.Raise()]:
+            yield test

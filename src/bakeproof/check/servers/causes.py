@@ -1,0 +1,235 @@
+"""Reads a server's record: what went wrong, and whether the image is to blame."""
+
+import ast
+import enum
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from bakeproof.check.image.subject import Subject
+from bakeproof.check.probes.device_evidence import (
+    LOAD_ERRORS,
+    MISTAKES,
+    device_evidence,
+    is_standard,
+    statements_at,
+)
+from bakeproof.check.probes.diagnosis import innermost_place, signal_name
+from bakeproof.check.probes.tracebacks import Frame, Raised, parse_traceback, steady
+from bakeproof.check.servers import shim
+from bakeproof.check.servers.record import Record
+from bakeproof.dryrun.diagnosis import HOOK_PACKAGE
+from bakeproof.dryrun.hook import events, failures
+from bakeproof.profiles.packages import DEVICE_PROGRAMS
+
+_CONNECTION_ERRORS = ("ConnectionRefusedError", "ConnectionResetError", "gaierror", "TimeoutError")
+_LOGIC_ERRORS = (*MISTAKES, "KeyError", "IndexError", "ZeroDivisionError", "AssertionError")
+_GENERAL_ERRORS = ("ValueError", "RuntimeError")
+_INTERRUPTIONS = ("KeyboardInterrupt", "SystemExit", "CancelledError", "BrokenPipeError")
+_SETTINGS_READERS = ("/pydantic_settings/", "/pydantic/env_settings.py", "/starlette/config.py")
+_CLUSTER_DOMAINS = (".local", ".svc", ".internal")
+# What a shell ends with when it can't run a command, or can't find it; and the loader too.
+_CANNOT_RUN = (126, 127)
+
+
+class Blame(enum.Enum):
+    IMAGE = enum.auto()
+    DOWNLOAD = enum.auto()
+    # An argument, a setting, a mounted file, a device or another service.
+    DEPLOYMENT = enum.auto()
+
+
+@dataclass(frozen=True)
+class Cause:
+    blame: Blame
+    what: str  # completes a sentence whose subject is the server
+    wants: str = ""  # what it lacks, unless the image is to blame
+    raised: Raised | None = None
+    details: tuple[tuple[str, str], ...] = ()
+
+
+def find_cause(subject: Subject, record: Record) -> Cause | None:
+    """The gravest thing that went wrong. Among equals the choice doesn't hang on timing."""
+    causes = [_from_exception(subject, record, *one) for one in _exceptions(record)]
+    if record.crash_stacks and not any(cause.blame is Blame.IMAGE for cause in causes):
+        stack = record.crash_stacks[0]
+        name = signal_name(record.status or 0) or stack.strip().partition("\n")[0]
+        places = tuple(("at", place) for place in innermost_place(stack))
+        causes.append(_crash(record, f"crashes: {name}", places))
+    if not causes and record.status:
+        causes.append(_from_status(subject, record))
+    return min(causes, key=lambda cause: (cause.blame.value, cause.what), default=None)
+
+
+def _exceptions(record: Record) -> list[tuple[Raised, str]]:
+    """Those that ended a process or a thread or failed a request, each with when it came."""
+    failed = next((path for path, status in record.replies if status >= 500), None)
+    found: dict[tuple[int, str], tuple[Raised, str]] = {}
+    for index, (pid, kind, text) in enumerate(record.events):
+        if kind != events.EXCEPTION:
+            continue
+        noted = json.loads(text)
+        raised, how = _raised(record, noted), noted["how"]
+        files = {frame.file for frame in raised.frames}
+        if raised.type in _INTERRUPTIONS:
+            continue
+        if pid != record.main_pid and record.status != 1 and _is_trial(raised):
+            continue
+        if index >= record.events_before_requests and record.replies:
+            # What a server of another protocol makes of an HTTP request is no fault of its own.
+            if failed or any(file.endswith("/http/server.py") for file in files):
+                found[pid, "request"] = raised, f"on GET {failed or record.replies[-1][0]}"
+        elif pid == record.main_pid or record.status:
+            if how == shim.ENDED_THREAD:
+                found.setdefault((pid, how), (raised, "in a thread"))
+            elif record.status:
+                found[pid, "process"] = raised, "at start"
+        elif how in (failures.ENDED_PROCESS, shim.ENDED_THREAD) or pid not in record.running:
+            found[pid, "process"] = raised, "in a worker"
+    # A parent only repeats that its child died.
+    children = [one for (pid, _), one in found.items() if pid != record.main_pid]
+    return children or list(found.values())
+
+
+def _is_trial(raised: Raised) -> bool:
+    """Whether it ended a start-up script's own test, such as `python -c "import x" || ...`."""
+    files = [frame.file for frame in raised.frames]
+    is_worker = any("/multiprocessing/" in file for file in files)
+    return files[:1] in (["<string>"], ["<stdin>"]) and not is_worker
+
+
+def _raised(record: Record, noted: dict[str, str]) -> Raised:
+    frames = (Frame(*frame) for frame in noted["frames"])  # type: ignore[arg-type]
+    return Raised(
+        noted["type"],
+        steady(f"{noted['type']}: {noted['message']}").removesuffix(":"),
+        tuple(
+            frame
+            for frame in frames
+            if f"/{HOOK_PACKAGE}/" not in frame.file
+            and not frame.file.startswith(("<frozen importlib", "<frozen runpy"))
+        ),
+        device_uses=tuple(_pairs(record, shim.DEVICE_USED)),
+    )
+
+
+def _texts(record: Record, kind: str) -> list[str]:
+    return [text for _, one, text in record.events if one == kind]
+
+
+def _pairs(record: Record, kind: str) -> Iterator[tuple[str, str]]:
+    for text in sorted(set(_texts(record, kind))):
+        name, _, file = text.partition(" ")
+        yield name, file
+
+
+def _from_exception(subject: Subject, record: Record, raised: Raised, when: str) -> Cause:
+    cause = Cause(Blame.IMAGE, f"fails {when}: {raised.summary}", raised=raised)
+    if device := device_evidence(subject, raised):
+        return replace(cause, blame=Blame.DEPLOYMENT, wants=f"a device ({device})")
+    if raised.type in LOAD_ERRORS:
+        return cause
+    if raised.type in _CONNECTION_ERRORS:
+        return _for_network(record, cause)
+    if raised.type not in _LOGIC_ERRORS:
+        # Python's own network errors have types of their own. Native code's come as any type.
+        in_python = raised.type not in _GENERAL_ERRORS and _texts(record, events.CONTACTED)
+        if in_python or _native_attempts(record) or record.refused_connections:
+            return _for_network(record, cause)
+    if wants := _wanted_input(subject, record, raised):
+        return replace(cause, blame=Blame.DEPLOYMENT, wants=wants)
+    return cause
+
+
+def _native_attempts(record: Record) -> bool:
+    explained = len(_texts(record, shim.OWN_ADDRESS)) + len(_texts(record, events.CONTACTED))
+    return record.unroutable_connections > explained
+
+
+def _for_network(record: Record, cause: Cause) -> Cause:
+    hosts = sorted(set(_texts(record, events.CONTACTED)))
+    public = [host for host in hosts if _is_public(host)]
+    if public or (_native_attempts(record) and not hosts):
+        source = ", ".join(public) or "a host that native code looked up"
+        return replace(cause, blame=Blame.DOWNLOAD, wants=f"a download from {source}")
+    where = f" at {', '.join(hosts)}" if hosts else ""
+    return replace(cause, blame=Blame.DEPLOYMENT, wants=f"another service{where}")
+
+
+def _is_public(host: str) -> bool:
+    is_address = ":" in host or host.replace(".", "").isdigit()
+    return "." in host and not is_address and not host.endswith(_CLUSTER_DOMAINS)
+
+
+def _wanted_input(subject: Subject, record: Record, raised: Raised) -> str:
+    own = [frame for frame in raised.frames if not is_standard(subject, frame)]
+    if not own or raised.type == "NameError":
+        return ""
+    innermost = raised.frames[-1]
+    if raised.type == "KeyError" and innermost.file.endswith(("<frozen os>", "/os.py")):
+        return "a setting"
+    if any(part in frame.file for frame in own for part in _SETTINGS_READERS):
+        return "a setting"
+    if raised.type == "EOFError":
+        return "input"
+    if raised.type in ("IndexError", "ValueError") and _reads_arguments(subject, own[-1]):
+        return "an argument"
+    is_installed = bool(subject.package_of(own[-1].file))
+    if raised.type == "FileNotFoundError" and not innermost.file.endswith("/subprocess.py"):
+        return "" if "-packages/" in raised.summary else "a file that may be mounted"
+    # The image's own script stopped, or tripped over None, after it found a variable unset.
+    scripts = {frame.file for frame in own if not subject.package_of(frame.file)}
+    if is_installed and _is_deliberate(subject, own[-1]):
+        scripts.add(own[-1].file)
+    unset = [name for name, file in _pairs(record, shim.UNSET) if file in scripts]
+    if unset and (_is_deliberate(subject, own[-1]) or "None" in raised.summary):
+        return f"a setting ({', '.join(unset)})"
+    return ""
+
+
+def _reads_arguments(subject: Subject, frame: Frame) -> bool:
+    nodes = (node for one in statements_at(subject, frame)[-1:] for node in ast.walk(one))
+    return any(isinstance(node, ast.Attribute) and node.attr == "argv" for node in nodes)
+
+
+def _is_deliberate(subject: Subject, frame: Frame) -> bool:
+    """An `assert`, or a `raise` under a condition."""
+    match statements_at(subject, frame):
+        case [*_, ast.Assert()] | [*_, ast.If(), ast.Raise()]:
+            return True
+    return False
+
+
+def _crash(record: Record, what: str, details: tuple[tuple[str, str], ...] = ()) -> Cause:
+    cause = Cause(Blame.IMAGE, what, details=(*details, *_last_words(record)))
+    # Rust and C++ abort on an error that nothing handles, such as a failed download.
+    if signal_name(record.status or 0) == "SIGABRT" and _native_attempts(record):
+        return _for_network(record, cause)
+    return cause
+
+
+def _from_status(subject: Subject, record: Record) -> Cause:
+    name = signal_name(record.status or 0)
+    if name and name not in ("SIGKILL", "SIGTERM", "SIGINT"):
+        return _crash(record, f"crashes: {name}")
+    # A Python that was started with -I, or from outside, has no hook.
+    raised = None if record.events else parse_traceback(record.output)
+    if raised and record.status == 1:
+        return _from_exception(subject, record, raised, "at start")
+    what = f"is ended by {name}" if name else f"ends with status {record.status}"
+    cause = Cause(
+        Blame.DEPLOYMENT, what, "an argument or a setting, perhaps", None, _last_words(record)
+    )
+    if record.status in _CANNOT_RUN:
+        last_line = steady(record.output.strip().rpartition("\n")[2])
+        if any(name in last_line for name in (*DEVICE_PROGRAMS, *subject.contract.host_libraries)):
+            return replace(cause, wants="a device's driver")
+        return Cause(Blame.IMAGE, f"{what}: {last_line}")
+    if _texts(record, events.CONTACTED) or _native_attempts(record) or record.refused_connections:
+        return _for_network(record, cause)
+    return cause
+
+
+def _last_words(record: Record) -> tuple[tuple[str, str], ...]:
+    lines = filter(None, map(steady, record.output.splitlines()))
+    return tuple(("output", line) for line in lines)[-4:]

@@ -1,0 +1,32 @@
+"""What the watcher is asked to do, and what it saw. Both cross a process boundary as JSON."""
+
+from dataclasses import dataclass, field
+
+TASK_FILE, RECORD_FILE = "task.json", "record.json"
+
+
+@dataclass(frozen=True)
+class Task:
+    argv: list[str]
+    timeout: float
+    device_names: list[str]
+    url: str = ""  # with none, whatever it listens on gets a request
+    request: str = ""
+
+
+@dataclass
+class Record:
+    status: int | None = None  # None if it was still running
+    listens: bool = False
+    # Each request's path, and its HTTP status: 0 if no HTTP reply came.
+    replies: list[tuple[str, int]] = field(default_factory=list)
+    # The trace: the process's number, the event's kind, and its text.
+    events: list[tuple[int, str, str]] = field(default_factory=list)
+    events_before_requests: int = 0
+    main_pid: int = 0
+    running: list[int] = field(default_factory=list)
+    crash_stacks: list[str] = field(default_factory=list)
+    # As the kernel counts them before the first request, so native code is seen too.
+    unroutable_connections: int = 0
+    refused_connections: int = 0
+    output: str = ""

@@ -1,0 +1,101 @@
+"""Copied into the dry run's hook, to note what it takes to judge a server that nobody described.
+
+It runs in every Python process of the server, so it imports only the standard library.
+"""
+
+import importlib
+import os
+import socket
+import sys
+import threading
+import traceback
+from typing import Any
+
+DEVICES_VARIABLE = "BAKEPROOF_DEVICE_NAMES"
+# Kinds of event, each with its text.
+PAGE = "page"  # a path at which an application is mounted
+UNSET = "unset"  # "NAME FILE": a variable that isn't set, and the file that asked for it
+DEVICE_USED = "device-used"  # "NAME FILE"
+OWN_ADDRESS = "own-address"  # a datagram socket was connected, which sends nothing
+# How an exception came to light, beside the hook's own ways.
+PRINTED, ENDED_THREAD = "printed", "ended-thread"
+_STANDARD = os.path.dirname(os.__file__)
+
+
+def install() -> None:
+    events, failures, imports = (
+        importlib.import_module(f"{__package__}.{name}")
+        for name in ("events", "failures", "imports")
+    )
+    _watch_printed(failures.note_exception)
+    _watch_settings(events.note)
+    _watch_system(events.note)
+    imports.after_import("starlette.routing", lambda module: _watch_mounts(module, events.note))
+
+
+def _caller() -> str:
+    frame = sys._getframe(2)
+    while frame.f_back:
+        file = frame.f_code.co_filename
+        if not file.startswith(("<frozen", _STANDARD)) or "-packages/" in file:
+            break
+        frame = frame.f_back
+    return frame.f_code.co_filename
+
+
+def _watch_printed(note_exception: Any) -> None:
+    """socketserver and multiprocessing print the exceptions that they catch."""
+    print_exception, thread_hook = traceback.print_exception, threading.excepthook
+
+    def printing(*args: Any, **kwargs: Any) -> None:
+        if error := sys.exc_info()[1]:
+            note_exception(error, PRINTED)
+        print_exception(*args, **kwargs)
+
+    def ending(ended: Any) -> None:
+        if isinstance(ended.exc_value, Exception):
+            note_exception(ended.exc_value, ENDED_THREAD)
+        thread_hook(ended)
+
+    traceback.print_exception = printing
+    threading.excepthook = ending
+
+
+def _watch_settings(note: Any) -> None:
+    environ: Any = type(os.environ)
+    get = environ.get
+    seen = set()
+
+    def watched(self: Any, key: Any, default: Any = None) -> Any:
+        value = get(self, key, default)
+        if not value and (text := f"{key} {_caller()}") not in seen:
+            seen.add(text)
+            note(UNSET, text)
+        return value
+
+    environ.get = watched
+
+
+def _watch_system(note: Any) -> None:
+    wanted = tuple(os.environ.get(DEVICES_VARIABLE, "").split())
+
+    def audit(event: str, arguments: tuple[Any, ...]) -> None:
+        if event in ("open", "os.listdir", "ctypes.dlopen", "subprocess.Popen"):
+            target = str(arguments[0])
+            if target.startswith(wanted) or os.path.basename(target) in wanted:
+                note(DEVICE_USED, f"{os.path.basename(target)} {_caller()}")
+        elif event == "socket.connect" and arguments[0].type == socket.SOCK_DGRAM:
+            note(OWN_ADDRESS)
+
+    sys.addaudithook(audit)
+
+
+def _watch_mounts(module: Any, note: Any) -> None:
+    initialize = module.Mount.__init__
+
+    def watched(mount: Any, *args: Any, **kwargs: Any) -> None:
+        initialize(mount, *args, **kwargs)
+        if getattr(mount, "routes", None):  # static files have none
+            note(PAGE, f"{mount.path}/")
+
+    module.Mount.__init__ = watched
