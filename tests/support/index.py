@@ -1,5 +1,6 @@
 """A package index on loopback, with wheels made on the spot."""
 
+import base64
 import hashlib
 import tempfile
 import threading
@@ -32,15 +33,35 @@ def add_wheel(index, name, version, files=None, *, tag="py3-none-any", **options
 
 
 class _Quiet(SimpleHTTPRequestHandler):
+    def __init__(self, *args, login, **options):
+        self.login = login
+        super().__init__(*args, **options)
+
+    def send_head(self):
+        if self.login and self.headers["Authorization"] != _basic(self.login):
+            self.send_response(401)
+            self.send_header("WWW-Authenticate", 'Basic realm="index"')
+            self.send_header("Content-Length", "0")
+            self.end_headers()
+            return None
+        return super().send_head()
+
     def log_message(self, *_):
         pass
 
 
+def _basic(login):
+    return f"Basic {base64.b64encode(login.encode()).decode()}"
+
+
 @contextmanager
-def serve_index(index):
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(_Quiet, directory=index)) as server:
+def serve_index(index, login=None, tls=None, address="127.0.0.1"):
+    """`login` is "user:password", and `tls` a server's SSLContext."""
+    with ThreadingHTTPServer((address, 0), partial(_Quiet, directory=index, login=login)) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}"
+            yield f"{'https' if tls else 'http'}://{address}:{server.server_port}"
         finally:
             server.shutdown()

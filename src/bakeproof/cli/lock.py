@@ -1,6 +1,7 @@
 """`bakeproof lock [NAME...] [--check]`."""
 
 import argparse
+import os
 from pathlib import Path
 
 from bakeproof.core.errors import EXIT_ERRORS_FOUND, EXIT_OK, BakeproofError
@@ -8,6 +9,8 @@ from bakeproof.host.build import bake, bases, lock
 from bakeproof.host.build.recipes import BAKE_FILE
 from bakeproof.host.docker import engine
 from bakeproof.host.docker.client import Docker
+from bakeproof.host.requirements import locking
+from bakeproof.host.requirements.base import Base
 from bakeproof.host.tools.state import progress
 
 
@@ -22,27 +25,31 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.names == ["custom"] and os.environ.get("BASE_IMAGE"):
+        return _lock_custom(args)
     if not Path(BAKE_FILE).is_file():
         raise BakeproofError(
             f"no {BAKE_FILE} in this folder",
             fix="go to your recipes; `bakeproof init DIR` makes some",
         )
     files = sorted([*Path().glob("*.in"), *Path("dockerfiles").rglob("*.in")])
-    sources = [lock.LockSource.read(file) for file in files]
-    known = [source.name for source in sources]
+    # That one is for setuptools.
+    files = [file for file in files if file.name != "MANIFEST.in"]
+    known = [file.stem for file in files]
     for name in args.names:
+        if name == "custom" and name not in known:
+            raise BakeproofError("custom needs a base", fix="set BASE_IMAGE and REQUIREMENTS")
         if name not in known:
             raise BakeproofError(
                 f"no lock is named {name!r}", fix=f"choose from {', '.join(known)}"
             )
+    sources = [lock.LockSource.read(f) for f in files if not args.names or f.stem in args.names]
 
     docker = engine.client()
     images = bake.read_targets(docker).values()
     arguments = {t.name: t.args for image in images for t in (image, *image.parents)}
     status = EXIT_OK
     for source in sources:
-        if args.names and source.name not in args.names:
-            continue
         variables = arguments.get(source.target, {})
         if lock.is_current(source, variables) and not args.upgrade:
             print(f"current  {source.lock}")
@@ -51,12 +58,20 @@ def run(args: argparse.Namespace) -> int:
             status = EXIT_ERRORS_FOUND
         else:
             progress(f"resolving {source.file}")
-            lock.update(source, variables, args.upgrade)
-            print(f"written  {source.lock}")
+            locking.print_written(source.lock, lock.update(source, variables, args.upgrade))
     if not (args.check or args.names) and bases.choice(args.bases) != "local":
         used = {name for t in images if t.name != "custom" for name in t.registry_images}
         _pin_bases(docker, used, required=bases.choice(args.bases) == "registry")
     return status
+
+
+def _lock_custom(args: argparse.Namespace) -> int:
+    if not os.environ.get("REQUIREMENTS"):
+        raise BakeproofError("there is nothing to lock", fix="set REQUIREMENTS to your file")
+    requirements = Path(os.environ["REQUIREMENTS"])
+    base = Base.of_image(engine.connect(), os.environ["BASE_IMAGE"])
+    lock_file = requirements.with_suffix(".lock")
+    return locking.run(requirements, lock_file, base, args.check, args.upgrade)
 
 
 def _pin_bases(docker: Docker, images: set[str], required: bool) -> None:

@@ -4,7 +4,7 @@ import subprocess
 import sys
 import tempfile
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -102,17 +102,26 @@ def _stub(python: PythonEnv, found: Distribution, folder: Path) -> str | None:
         version = Version(found.version)
     except InvalidVersion:
         return None
-    stem = f"{found.name.replace('-', '_')}-{version}"
-    lines = ["Metadata-Version: 2.1", f"Name: {found.name}", f"Version: {version}"]
-    lines += [f"Provides-Extra: {extra}" for extra in sorted(found.extras)]
-    lines += [
-        f"Requires-Dist: {needed}"
+    requires = [
+        str(needed)
         for needed in found.requires
         if "extra" in str(needed.marker) and not needed.url and not python.distribution(needed.name)
     ]
+    wheel = write_stub(folder, found.name, str(version), found.extras, requires)
+    return f"{found.name} @ {wheel.as_uri()}\n"
+
+
+def write_stub(
+    folder: Path, name: str, version: str, extras: Iterable[str], requires: Iterable[str]
+) -> Path:
+    """A wheel that holds only metadata, to stand for a package before the resolver."""
+    stem = f"{name.replace('-', '_')}-{version}"
+    lines = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
+    lines += [f"Provides-Extra: {extra}" for extra in sorted(extras)]
+    lines += [f"Requires-Dist: {needed}" for needed in requires]
     wheel = folder / f"{stem}-py3-none-any.whl"
     with zipfile.ZipFile(wheel, "w") as archive:
         archive.writestr(f"{stem}.dist-info/METADATA", "\n".join(lines) + "\n")
         archive.writestr(f"{stem}.dist-info/WHEEL", "Wheel-Version: 1.0\nTag: py3-none-any\n")
         archive.writestr(f"{stem}.dist-info/RECORD", "")
-    return f"{found.name} @ {wheel.as_uri()}\n"
+    return wheel

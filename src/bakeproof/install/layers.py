@@ -15,8 +15,8 @@ import tomli
 from packaging.utils import canonicalize_name
 
 from bakeproof.core.errors import BakeproofError, exit_status_of
-from bakeproof.install.lockfile import requirement_lines
-from bakeproof.install.pins import Pin, needed_by, parse_lock
+from bakeproof.install.lockfile import read_lock, require_index_requirement, requirement_lines
+from bakeproof.install.pins import Pin, needed_by
 
 
 def split(pins: Sequence[Pin], layers: Mapping[str, Sequence[str]]) -> dict[str, list[Pin]]:
@@ -37,10 +37,12 @@ def split(pins: Sequence[Pin], layers: Mapping[str, Sequence[str]]) -> dict[str,
 
 def _main() -> None:
     lock, requirements, layers, output = map(Path, sys.argv[1:])
+    # Only the names matter here, so any version can stand for a build argument.
+    lines = (re.sub(r"\$\{?\w+\}?", "0", line) for line in requirement_lines(requirements))
     roots = [
-        canonicalize_name(re.split(r"[^\w.-]", line)[0]) for line in requirement_lines(requirements)
+        canonicalize_name(require_index_requirement(line, requirements).name) for line in lines
     ]
-    pins = parse_lock(lock.read_text("utf-8-sig"))
+    pins = read_lock(lock)
     if unlocked := sorted(set(roots) - {pin.name for pin in pins}):
         raise BakeproofError(f"{lock.name} lacks {', '.join(unlocked)}", fix="run `bakeproof lock`")
     output.mkdir(parents=True)

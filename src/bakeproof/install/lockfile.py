@@ -1,40 +1,90 @@
 """Reads the two kinds of file in pip's format: requirements files, and locks."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 
 from bakeproof.core.errors import BakeproofError
+from bakeproof.install.pins import Pin, lines_that_pin_nothing
 from bakeproof.install.pins import parse_lock as parse_lock
+
+# pip takes a bare name with such an ending for a file.
+ARCHIVES = (".whl", ".zip", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+
+
+def read_text(file: Path) -> str:
+    try:
+        return file.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise BakeproofError(f"{file} isn't UTF-8 text: {error}", fix="save it as UTF-8") from error
+    except OSError as error:
+        raise BakeproofError(f"can't read {file}: {error.strerror}") from error
+
+
+def numbered_lines(file: Path) -> Iterator[tuple[int, str]]:
+    """Each line that says something, without its comment and with its continuations."""
+    start, held = 0, ""
+    for number, raw in enumerate([*read_text(file).split("\n"), ""], start=1):
+        start = start if held else number
+        held += re.sub(r"(^|\s)#.*", "", raw).rstrip()
+        if held.endswith("\\"):
+            held = held[:-1]
+            continue
+        if held.strip():
+            yield start, held.strip()
+        held = ""
 
 
 def requirement_lines(file: Path, _parents: tuple[Path, ...] = ()) -> list[str]:
     """The lines of a requirements file, without comments, and with `-r` files read in."""
     if file.resolve() in _parents:
         raise BakeproofError(f"{file} includes itself")
-    try:
-        text = file.read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeDecodeError) as error:
-        raise BakeproofError(f"can't read the requirements: {error}") from error
     lines = []
-    for raw in text.splitlines():
-        line = re.sub(r"(^|\s)#.*", "", raw).strip()
-        if included := re.fullmatch(r"(?:-r|--requirement)[ =]*(.+)", line):
-            lines += requirement_lines(file.parent / included[1], (*_parents, file.resolve()))
-        elif line:
+    for _, line in numbered_lines(file):
+        included = re.fullmatch(r"(?:-r|--requirement)[\s=]*(.+)", line)
+        if included and "://" not in line:
+            lines += requirement_lines(
+                file.parent / included[1].strip("\"'"), (*_parents, file.resolve())
+            )
+        else:
             lines.append(line)
     return lines
 
 
+def index_requirement(line: str) -> Requirement | None:
+    """None unless the line just asks the package index for a name."""
+    try:
+        requirement = Requirement(line)
+    except InvalidRequirement:
+        return None
+    return None if requirement.url or requirement.name.endswith(ARCHIVES) else requirement
+
+
+def needs_lock(file: Path) -> bool:
+    """Whether it has a line that only the host can act on: an option, a path or a URL."""
+    return not all(map(index_requirement, requirement_lines(file)))
+
+
+def require_index_requirement(line: str, file: Path) -> Requirement:
+    if requirement := index_requirement(line):
+        return requirement
+    raise BakeproofError(
+        f"{file.name}: {line!r} is not a requirement that the package index can meet",
+        fix="write `name[extra]==version`; options, paths and URLs work with `bakeproof build` "
+        "in a folder from `bakeproof new`, and with `bakeproof build custom`",
+    )
+
+
 def read_requirements(file: Path) -> list[Requirement]:
-    requirements = []
-    for line in requirement_lines(file):
-        try:
-            requirements.append(Requirement(line))
-        except InvalidRequirement as error:
-            raise BakeproofError(
-                f"{file.name}: {line!r} is not a requirement",
-                fix="write one `name[extra]==version` a line; the only option is `-r FILE`",
-            ) from error
-    return requirements
+    return [require_index_requirement(line, file) for line in requirement_lines(file)]
+
+
+def read_lock(file: Path) -> list[Pin]:
+    text = read_text(file)
+    if unread := lines_that_pin_nothing(text):
+        raise BakeproofError(
+            f"{file.name}: {unread[0]!r} is not a pinned version", fix="run `bakeproof lock`"
+        )
+    return parse_lock(text)

@@ -22,7 +22,7 @@ from bakeproof.relink.apply import apply_repairs
 from bakeproof.relink.plan import Plan
 
 
-def _base_python() -> PythonEnv:
+def base_python() -> PythonEnv:
     python = PythonEnv.discover(Root(Path("/")), os.environ)
     if python is None or python.distribution("vllm") is None:
         where = f"in the environment of {python.executable}" if python else "and no Python"
@@ -34,7 +34,7 @@ def _base_python() -> PythonEnv:
 
 
 def run_step(step: Path) -> None:
-    python = _base_python()
+    python = base_python()
     wanted = list(map(Requirement, (step / "requirements.txt").read_text().splitlines()))
     for demand in python.required(wanted).demands:
         if demand.by is None and demand.installed and not demand.met:
@@ -47,7 +47,7 @@ def run_step(step: Path) -> None:
         records = wheels.install(python.executable, Path(file.name))
 
     if rules := json.loads((step / "relink.json").read_text()):
-        python = _base_python()
+        python = base_python()
         plan = Plan(python.root, python)
         for rule in rules:
             plan.add_rule(rule["match"], rule["add"], optional=rule["optional"])

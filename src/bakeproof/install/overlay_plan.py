@@ -14,8 +14,7 @@ from packaging.utils import canonicalize_name
 
 from bakeproof.contract.reader import load_contract
 from bakeproof.core.errors import exit_status_of
-from bakeproof.install.lockfile import read_requirements
-from bakeproof.install.pins import parse_lock
+from bakeproof.install.lockfile import read_lock, read_requirements
 
 _ROUTER = "vllm-router"
 
@@ -26,7 +25,7 @@ def write_plan(output: Path, contract: Path, requirements: Path, lock: Path | No
         for rule in load_contract(contract).relinks
     ]
     wanted = read_requirements(requirements)
-    pins = parse_lock(lock.read_text("utf-8-sig")) if lock else []
+    pins = read_lock(lock) if lock else []
     connectors = [r for r in wanted if canonicalize_name(r.name) != _ROUTER]
     steps = {
         "connectors": (connectors, [pin for pin in pins if pin.name != _ROUTER], rules),

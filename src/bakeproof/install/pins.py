@@ -15,10 +15,17 @@ class Pin:
     hashes: tuple[str, ...]
     # The packages that need it.
     via: tuple[str, ...]
+    # In a team's lock: the path or URL that it comes from, if not from an index, with no login.
+    source: str = ""
+    commit: str = ""
 
     def render(self, with_via: bool = True) -> str:
         head = f"{self.name}=={self.version}" + (f" ; {self.marker}" if self.marker else "")
         text = " \\\n    ".join([head, *(f"--hash={digest}" for digest in self.hashes)]) + "\n"
+        if self.source:
+            text += f"    # from {self.source}\n"
+        if self.commit:
+            text += f"    # commit {self.commit}\n"
         return text + (f"    # via {', '.join(self.via)}\n" if self.via and with_via else "")
 
 
@@ -30,8 +37,8 @@ def parse_lock(text: str) -> list[Pin]:
     pins = []
     for block in re.split(r"\n(?=\S)", text):
         if match := _PIN.match(block):
-            via = re.search(r"# via (.*)", block)
-            names = via[1].split(", ") if via else []
+            notes = dict(re.findall(r"# (via|from|commit) (.*)", block))
+            names = notes.get("via", "").split(", ")
             pins.append(
                 Pin(
                     name=canonicalize_name(match[1]),
@@ -39,9 +46,20 @@ def parse_lock(text: str) -> list[Pin]:
                     marker=(match[3] or "").strip(),
                     hashes=tuple(re.findall(r"--hash=(\S+)", block)),
                     via=tuple(name for name in names if re.fullmatch(r"\w[\w.-]*", name)),
+                    source=notes.get("from", ""),
+                    commit=notes.get("commit", ""),
                 )
             )
     return pins
+
+
+def lines_that_pin_nothing(text: str) -> list[str]:
+    """What `parse_lock` passes over, other than comments."""
+    return [
+        line
+        for line in text.splitlines()
+        if line.strip() and not (_PIN.match(line) or re.match(r"\s*#|\s+--hash=", line))
+    ]
 
 
 def needed_by(pins: Iterable[Pin], roots: Iterable[str]) -> list[Pin]:

@@ -48,6 +48,10 @@ def _bootstrap(mirror: str, archive: Path) -> None:
         str(archive),
         f"deb {mirror} {apt.SUITE} main",
     ]
+    if security := apt.security_mirror():
+        command.append(f"deb {security} {apt.SUITE}-security main")
+    else:
+        progress("this host has no Debian security archive, so the base lacks those fixes")
     result = subprocess.run(command, capture_output=True, text=True)
     if result.returncode:
         reason = "\n".join(line for line in result.stderr.splitlines() if line[:2] != "I:")[-2000:]

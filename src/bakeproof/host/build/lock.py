@@ -4,13 +4,14 @@ NAME.in is a requirements file whose `# key: value` comments say how to resolve 
 in it come from the build arguments of the bake target `NAME-base`, so a version is stated once.
 """
 
+import difflib
 import hashlib
 import logging
 import re
 import sys
 import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from string import Template
 
@@ -19,8 +20,10 @@ import tomli
 from bakeproof.core.architectures import SUPPORTED
 from bakeproof.core.atomic import write_file
 from bakeproof.core.errors import BakeproofError
+from bakeproof.host.requirements import pin_sets
+from bakeproof.host.requirements.cuda_versions import require_one_cuda
 from bakeproof.host.tools.uv_client import run_uv
-from bakeproof.install.lockfile import requirement_lines
+from bakeproof.install.lockfile import read_text, require_index_requirement, requirement_lines
 from bakeproof.install.pins import Pin, parse_lock
 
 _log = logging.getLogger(__name__)
@@ -35,6 +38,18 @@ _DEFAULTS = {
     "dependencies": "yes",
     "project": "",
 }
+_SETTING = re.compile(r"^[ \t]*#[ \t]*(\w+)[ \t]*:[ \t]*(.*?)[ \t]*$", re.MULTILINE)
+_MACHINE = "|".join(architecture.uname for architecture in SUPPORTED)
+# A pattern, and what to tell someone who missed it.
+_VALUES = {
+    "python": (r"3\.\d+(\.\d+)?", "a version such as 3.12"),
+    "glibc": (r"2\.\d+", "a version such as 2.35"),
+    "machines": (
+        rf"any|({_MACHINE})(\s+({_MACHINE}))*",
+        f"any, or some of {_DEFAULTS['machines']}",
+    ),
+    "dependencies": ("yes|no", "yes or no"),
+}
 
 
 @dataclass(frozen=True)
@@ -44,8 +59,18 @@ class LockSource:
 
     @classmethod
     def read(cls, file: Path) -> "LockSource":
-        comments = re.findall(r"^# (\w+): (.*?)\s*$", file.read_text("utf-8-sig"), re.MULTILINE)
-        return cls(file, {**_DEFAULTS, **{k: v for k, v in comments if k in _DEFAULTS}})
+        settings: dict[str, str] = {}
+        for key, value in _SETTING.findall(read_text(file)):
+            if key not in _DEFAULTS:
+                continue
+            pattern, example = _VALUES.get(key, (r".*", ""))
+            if not re.fullmatch(pattern, value):
+                raise BakeproofError(
+                    f"{file}: {value!r} is no value for `# {key}:`", fix=f"write {example}"
+                )
+            if settings.setdefault(key, value) != value:
+                raise BakeproofError(f"{file} sets `# {key}:` twice", fix="keep one")
+        return cls(file, {**_DEFAULTS, **settings})
 
     @property
     def name(self) -> str:
@@ -61,34 +86,53 @@ class LockSource:
 
     def inputs(self, variables: Mapping[str, str]) -> dict[str, str]:
         """The text of each file that the resolver gets."""
-        files = {"requirements": self.file}
-        files |= {
-            kind: self.file.parent / self.settings[kind]
+        lines = requirement_lines(self.file)
+        if self.settings["project"]:
+            lines += _project_requirements(self.file.parent / self.settings["project"])
+        return {"requirements": self._filled(lines, variables), **self.adjustments(variables)}
+
+    def adjustments(self, variables: Mapping[str, str]) -> dict[str, str]:
+        """The text of its overrides and of its excludes."""
+        return {
+            kind: self._filled(requirement_lines(self.file.parent / self.settings[kind]), variables)
             for kind in ("overrides", "excludes")
             if self.settings[kind]
         }
-        lines = {kind: requirement_lines(file) for kind, file in files.items()}
-        if self.settings["project"]:
-            lines["requirements"] += _project_requirements(
-                self.file.parent / self.settings["project"]
-            )
-        try:
-            return {
-                kind: Template("\n".join(sorted(text))).substitute(variables)
-                for kind, text in lines.items()
-            }
-        except KeyError as error:
-            raise BakeproofError(
-                f"{self.file} uses {error}, which the bake target {self.target} doesn't set",
-                fix="add the line to docker-bake.hcl first",
-            ) from error
+
+    def _filled(self, lines: list[str], variables: Mapping[str, str]) -> str:
+        filled = []
+        for line in sorted(lines):
+            try:
+                filled.append(Template(line).substitute(variables))
+            except KeyError as error:
+                raise BakeproofError(
+                    f"{self.file} uses {error}, which the bake target {self.target} doesn't set",
+                    fix="add the line to docker-bake.hcl first",
+                ) from error
+            except ValueError as error:
+                raise BakeproofError(
+                    f"{self.file}: {line!r} has a $ that starts no variable",
+                    fix="write ${NAME}, and give its value in docker-bake.hcl",
+                ) from error
+        return "\n".join(filled)
 
 
 def _project_requirements(pyproject: Path) -> list[str]:
-    document = tomli.loads(pyproject.read_text())
-    project = document["project"]
-    groups = [*project["optional-dependencies"].values(), *document["dependency-groups"].values()]
-    return [*project["dependencies"], *(line for group in groups for line in group)]
+    try:
+        document = tomli.loads(read_text(pyproject))
+    except tomli.TOMLDecodeError as error:
+        raise BakeproofError(f"{pyproject} is not TOML: {error}") from error
+    project = document.get("project")
+    if not isinstance(project, dict):
+        raise BakeproofError(f"{pyproject} has no [project] table")
+    if {"dependencies", "optional-dependencies"}.intersection(project.get("dynamic", ())):
+        raise BakeproofError(
+            f"{pyproject} leaves its dependencies to its build", fix="name their file with -r"
+        )
+    groups = [project.get("dependencies", []), *project.get("optional-dependencies", {}).values()]
+    groups += document.get("dependency-groups", {}).values()
+    # A table includes another group, and every group is taken anyway.
+    return [line for group in groups for line in group if isinstance(line, str)]
 
 
 def is_current(source: LockSource, variables: Mapping[str, str]) -> bool:
@@ -96,28 +140,62 @@ def is_current(source: LockSource, variables: Mapping[str, str]) -> bool:
     if not source.lock.exists():
         _log.debug("%s is stale: it doesn't exist", source.lock)
         return False
-    text = source.lock.read_text("utf-8-sig")
-    current = _digest(source, variables, parse_lock(text)) in text
+    text = read_text(source.lock)
+    pins = parse_lock(text)
+    # The digest covers the pins as they were read, so nothing else may stand beside them.
+    only_pins = _words(text) == _words("".join(pin.render() for pin in pins))
+    current = only_pins and _digest(source, variables, pins) in text
     verdict = "matches" if current else "doesn't match"
     _log.debug("the digest in %s %s its pins and %s", source.lock, verdict, source.file.name)
     return current
 
 
-def update(source: LockSource, variables: Mapping[str, str], upgrade: bool = False) -> None:
-    """Keeps the versions already locked where they still fit, unless told to upgrade."""
+def _words(lock: str) -> list[str]:
+    return re.sub(r"(^|\s)#.*", " ", lock).split()
+
+
+def update(source: LockSource, variables: Mapping[str, str], upgrade: bool = False) -> list[str]:
+    """Keeps the versions already locked where they still fit, unless told to upgrade.
+
+    Gives a line for each package that moved.
+    """
+    require_usable(source, variables)
+    old = parse_lock(read_text(source.lock)) if source.lock.exists() else None
     preferred = [] if upgrade else _preferences(source)
     machines = source.settings["machines"].split()
     solutions = {}
     for machine in machines:
         _log.debug("resolving %s for %s", source.file, machine)
-        solutions[machine] = _resolve(source, variables, machine, preferred)
-        preferred = solutions[machine] + preferred
-    pins = solutions.get("any") or _merge(solutions)
+        solution = solutions[machine] = _resolve(source, variables, machine, preferred)
+        require_one_cuda(
+            str(source.file),
+            added={pin.name: pin.version for pin in solution},
+            base={},
+            via={pin.name: ", ".join(pin.via) for pin in solution},
+        )
+        preferred = solution + preferred
+    pins = solutions.get("any") or pin_sets.merge(solutions)
     header = (
         f"# Written by `bakeproof lock` from {source.file.name}, for {' and '.join(machines)}.\n"
         f"# {_digest(source, variables, pins)}\n"
     )
     write_file(source.lock, header + "".join(pin.render() for pin in pins))
+    return [] if old is None else pin_sets.moves(old, pins)
+
+
+def require_usable(source: LockSource, variables: Mapping[str, str]) -> None:
+    """These locks hold versions and hashes alone, so a line that needs more would be lost."""
+    for text in source.inputs(variables).values():
+        for line in text.splitlines():
+            if not line.startswith(("--only-binary", "--no-binary")):
+                require_index_requirement(line, source.file)
+    for key, value in _SETTING.findall(read_text(source.file)):
+        meant = difflib.get_close_matches(key.lower(), _DEFAULTS, n=1, cutoff=0.85)
+        if key not in _DEFAULTS and meant and len(value.split()) == 1:
+            raise BakeproofError(
+                f"{source.file}: `# {key}:` is no setting",
+                fix=f"write `# {meant[0]}: {value}`, or reword the comment",
+            )
 
 
 def _preferences(source: LockSource) -> list[Pin]:
@@ -128,7 +206,7 @@ def _preferences(source: LockSource) -> list[Pin]:
         _log.debug("no lock in %s, so no version is preferred", source.file.parent)
         return []
     _log.debug("preferring the versions in %s", lock)
-    return parse_lock(lock.read_text("utf-8-sig"))
+    return parse_lock(read_text(lock))
 
 
 def _digest(source: LockSource, variables: Mapping[str, str], pins: list[Pin]) -> str:
@@ -153,7 +231,7 @@ def _resolve(
         command.append("--no-deps")
     with tempfile.TemporaryDirectory(prefix="bakeproof-lock-") as scratch:
         for kind, text in source.inputs(variables).items():
-            Path(scratch, kind).write_text(text)
+            Path(scratch, kind).write_text(text, encoding="utf-8")
             if kind != "requirements":
                 command.append(f"--{kind}={kind}")
         solution = Path(scratch, "solution.txt")
@@ -165,23 +243,3 @@ def _resolve(
                 fix="change the versions, or override a requirement and say why",
             )
         return parse_lock(solution.read_text())
-
-
-def _merge(solutions: Mapping[str, list[Pin]]) -> list[Pin]:
-    """One list for all machines, with a marker on what only some of them get."""
-    found: dict[tuple[str, str], dict[str, Pin]] = {}
-    for machine, pins in solutions.items():
-        for pin in pins:
-            found.setdefault((pin.name, pin.version), {})[machine] = pin
-    merged = []
-    for _, by_machine in sorted(found.items()):
-        marker = " or ".join(f"platform_machine == '{machine}'" for machine in by_machine)
-        merged.append(
-            replace(
-                next(iter(by_machine.values())),
-                marker=marker if len(by_machine) < len(solutions) else "",
-                hashes=tuple(sorted({h for pin in by_machine.values() for h in pin.hashes})),
-                via=tuple(sorted({name for pin in by_machine.values() for name in pin.via})),
-            )
-        )
-    return merged

@@ -12,6 +12,7 @@ from bakeproof.core.errors import BakeproofError
 
 SUITE = "trixie"
 NEXT_SUITE = "forky"
+_RELEASES = ("bookworm", SUITE, NEXT_SUITE, "oldstable", "stable", "testing", "sid")
 KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 
 
@@ -20,8 +21,18 @@ def mirror() -> str | None:
     """The Debian archive that this host uses, or None if the host isn't Debian."""
     if not (shutil.which("apt-get") and KEYRING.exists()):
         return None
-    if chosen := os.environ.get("DEBIAN_MIRROR"):
-        return chosen
+    if chosen := os.environ.get("DEBIAN_MIRROR", "").split():
+        return chosen[0]
+    return _host_archive("")
+
+
+def security_mirror() -> str | None:
+    """The second URL in DEBIAN_MIRROR, or else where this host takes its security fixes."""
+    chosen = os.environ.get("DEBIAN_MIRROR", "").split()
+    return chosen[1] if len(chosen) > 1 else _host_archive("-security")
+
+
+def _host_archive(suffix: str) -> str | None:
     # --no-release-info also answers on a host that has never run `apt-get update`.
     listing = subprocess.run(
         ["apt-get", "indextargets", "--no-release-info", "--format", "$(RELEASE) $(REPO_URI)"],
@@ -30,7 +41,7 @@ def mirror() -> str | None:
     )
     for line in listing.stdout.splitlines():
         release, _, uri = line.partition(" ")
-        if release in ("bookworm", SUITE, NEXT_SUITE, "oldstable", "stable", "testing", "sid"):
+        if release in (name + suffix for name in _RELEASES):
             return uri.rstrip("/")
     return None
 

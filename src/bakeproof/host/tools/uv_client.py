@@ -1,27 +1,41 @@
 """Runs uv on the host, against the host's package index."""
 
 import os
-import re
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import uv
 
+from bakeproof.core.escape import redacted
 from bakeproof.host.tools import network
 
 
-def run_uv(arguments: Sequence[str], folder: str) -> str | None:
-    """None if it succeeds, and else its reason, without the password that a URL may hold."""
-    index = network.package_index()
+def run_uv(
+    arguments: Sequence[str], folder: str, env: Mapping[str, str] | None = None
+) -> str | None:
+    """None if it succeeds, and else its reason."""
+    result = uv_result(["--quiet", *arguments], folder, env)
+    if result.returncode == 0:
+        return None
+    return result.stderr or f"uv ended with status {result.returncode}"
+
+
+def uv_result(
+    arguments: Sequence[str], folder: str, env: Mapping[str, str] | None = None
+) -> "subprocess.CompletedProcess[str]":
+    """Its standard error is redacted."""
+    settings = {
+        "UV_DEFAULT_INDEX": network.package_index(),
+        "UV_INSECURE_HOST": " ".join(network.trusted_hosts()),
+        "SSL_CERT_FILE": (bundle := network.ca_bundle()) and os.path.abspath(bundle),
+    }
     result = subprocess.run(
-        [uv.find_uv_bin(), "--quiet", "--no-config", *arguments],
-        env={**os.environ, **({"UV_DEFAULT_INDEX": index} if index else {})},
+        [uv.find_uv_bin(), "--no-config", "--color=never", *arguments],
+        env={**os.environ, **{k: v for k, v in settings.items() if v}, **(env or {})},
         cwd=folder,
         capture_output=True,
         text=True,
         errors="replace",
     )
-    if result.returncode == 0:
-        return None
-    reason = re.sub(r"://[^/@\s]+@", "://", result.stderr.strip())
-    return reason or f"uv ended with status {result.returncode}"
+    result.stderr = redacted(result.stderr.strip())
+    return result

@@ -1,0 +1,51 @@
+"""Joins the pins of several machines into one list, and says how two lists differ."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from bakeproof.install.pins import Pin
+
+
+def merge(solutions: Mapping[str, Sequence[Pin]]) -> list[Pin]:
+    """One list for all machines, with a marker on what only some of them get."""
+    found: dict[tuple[str, ...], dict[str, Pin]] = {}
+    for machine, pins in solutions.items():
+        for pin in pins:
+            found.setdefault((pin.name, pin.version, pin.source), {})[machine] = pin
+    merged = []
+    for _, by_machine in sorted(found.items()):
+        marker = " or ".join(f"platform_machine == '{machine}'" for machine in by_machine)
+        merged.append(
+            replace(
+                next(iter(by_machine.values())),
+                marker=marker if len(by_machine) < len(solutions) else "",
+                hashes=tuple(sorted({h for pin in by_machine.values() for h in pin.hashes})),
+                via=tuple(sorted({name for pin in by_machine.values() for name in pin.via})),
+            )
+        )
+    return merged
+
+
+def moves(old: Sequence[Pin], new: Sequence[Pin]) -> list[str]:
+    """A line for each package that came, went or changed."""
+    lines = []
+    for name in sorted({pin.name for pin in (*old, *new)}):
+        before, after = ([pin for pin in pins if pin.name == name] for pins in (old, new))
+        if not before:
+            lines.append(f"added {name} {_shown(after)}")
+        elif not after:
+            lines.append(f"removed {name} {_shown(before)}")
+        elif _shown(before) != _shown(after):
+            lines.append(f"moved {name} {_shown(before)} -> {_shown(after)}")
+        elif _hashes(before) - _hashes(after):
+            lines.append(f"changed {name} {_shown(after)}: the same version, with another hash")
+    return lines
+
+
+def _shown(pins: Iterable[Pin]) -> str:
+    labels = (pin.version + (f" at {pin.commit[:12]}" if pin.commit else "") for pin in pins)
+    return " and ".join(sorted(set(labels)))
+
+
+def _hashes(pins: Iterable[Pin]) -> set[str]:
+    return {digest for pin in pins for digest in pin.hashes}

@@ -1,0 +1,51 @@
+"""The host's cache of downloaded and built files, each in a folder named by what it came from."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from bakeproof.host.tools.state import home
+
+
+def hash_of(file: Path) -> str:
+    hasher = hashlib.sha256()
+    with file.open("rb") as stream:
+        while block := stream.read(1 << 20):
+            hasher.update(block)
+    return f"sha256:{hasher.hexdigest()}"
+
+
+def key_of(*parts: object) -> str:
+    return f"sha256:{hashlib.sha256(repr(parts).encode()).hexdigest()}"
+
+
+def _folder(key: str) -> Path:
+    return home() / "packages" / key.replace(":", "-")
+
+
+def find(key: str) -> Path | None:
+    return next(_folder(key).glob("*"), None)
+
+
+def keep(key: str, file: Path) -> Path:
+    """Moves a file from `scratch` into the cache, whole or not at all."""
+    with scratch() as parent:
+        draft = parent / "entry"
+        draft.mkdir()
+        shutil.move(file, draft)
+        with suppress(OSError):  # Another run was first.
+            os.rename(draft, _folder(key))
+    return find(key) or _folder(key) / file.name
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    """On the cache's disk, since a wheel can be larger than /tmp."""
+    parent = home() / "packages"
+    parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=parent, prefix=".scratch-") as folder:
+        yield Path(folder)
