@@ -50,3 +50,5 @@ class Finding:
     package: str = ""
     # The fix, where that is a change to the contract.
     edits: tuple[ContractEdit, ...] = ()
+    # The features that it costs, or in whose files it lies. The gate fills this in.
+    features: tuple[str, ...] = ()

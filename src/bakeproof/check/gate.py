@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
@@ -19,6 +20,7 @@ from bakeproof.check.probes.local import CannotProbe, LocalRunner
 from bakeproof.check.probes.probe import Runner
 from bakeproof.check.report.model import Report, in_report_order
 from bakeproof.check.rule import Needs, Process, Result, Rule
+from bakeproof.check.rules.features import with_costs
 from bakeproof.contract.model import Contract
 from bakeproof.contract.values import requirement
 from bakeproof.core.errors import BakeproofError
@@ -61,7 +63,9 @@ def run_gate(
         if options.sizes:
             sizing = cleanup.enter_context(Background("size", measure_packages, subject))
         context = Context(subject, options, cleanup, make_runner, origin == "inferred")
-        results, skipped = _run_rules(rules, context)
+        # A whole image takes minutes, in a build or from Docker.
+        announces = sees_config or subject.root.is_live
+        results, skipped = _run_rules(rules, context, _announce if announces else _log.debug)
         sizes = sizing.result() if sizing else ()
 
     not_checked = [line for result in results for line in result.not_checked]
@@ -81,17 +85,20 @@ def run_gate(
     )
     passed = tuple(label for result in results for label in result.passed)
     devices = tuple(row for result in results for row in result.devices)
+    features = tuple(row for result in results for row in result.features)
+    has_tables = bool(devices or features)
     return Report(
         name,
         origin,
-        in_report_order(findings),
+        in_report_order(with_costs(findings, features, subject)),
         passed,
         tuple(not_checked),
         sizes,
         devices=devices,
+        features=features,
         driver=driver_floor(subject.env),
         patches=_carried_patches(subject),
-        fingerprint=fingerprint(subject.python) if subject.python and devices else "",
+        fingerprint=fingerprint(subject.python) if subject.python and has_tables else "",
     )
 
 
@@ -134,7 +141,13 @@ def _read_metadata(subject: Subject) -> None:
         subject.python.owners(subject.python.executable)
 
 
-def _run_rules(rules: Sequence[Rule], context: Context) -> tuple[list[Result], list[Rule]]:
+def _announce(phase: str) -> None:
+    print(f"bakeproof: {phase}", file=sys.stderr, flush=True)
+
+
+def _run_rules(
+    rules: Sequence[Rule], context: Context, announce: Callable[[str], None] = _log.debug
+) -> tuple[list[Result], list[Rule]]:
     """Each rule's result, in the order of `rules`, and the rules that couldn't run."""
 
     def fork(process: Process) -> dict[Rule, Background[tuple[Result, bool]]]:
@@ -144,12 +157,19 @@ def _run_rules(rules: Sequence[Rule], context: Context) -> tuple[list[Result], l
             if rule.process is process
         }
 
+    announce("checking the files")
     jobs = fork(Process.FORKED)
     for rule in rules:
         if rule.prepare:
             rule.prepare(context)
     jobs |= fork(Process.FORKED_LATE)
-    ended = {rule: _run_rule(rule, context) for rule in rules if rule not in jobs}
+    ended = {}
+    for rule in rules:
+        if rule not in jobs:
+            if Needs.LIVE in rule.needs and not context.options.static:
+                announce(f"running: {rule.name}")
+            ended[rule] = _run_rule(rule, context)
+    announce("finishing the checks of files")
     ended |= {rule: job.result() for rule, job in jobs.items()}
     return [ended[rule][0] for rule in rules], [rule for rule in rules if not ended[rule][1]]
 

@@ -9,6 +9,7 @@ from bakeproof.check.report.junit import render_junit
 from bakeproof.check.report.model import Report, dump_report, parse_report
 from bakeproof.check.report.text import render_text
 from bakeproof.contract.model import Relink
+from bakeproof.core.support import DeviceStatus, DeviceSupport, Feature, FeatureStatus
 from support.gate import contract, finding
 
 HOSTILE = "\"'><script>x</script>]]>&\x1b[2J\x00\udcff\u202e\nOK  forged"
@@ -26,6 +27,7 @@ HOSTILE_REPORT = Report(
             ((HOSTILE, HOSTILE),),
             code=HOSTILE,
             package=HOSTILE,
+            features=(HOSTILE,),
             edits=(ContractEdit(HOSTILE, ((HOSTILE, (HOSTILE,)),)),),
         )
         for level in Severity
@@ -33,6 +35,13 @@ HOSTILE_REPORT = Report(
     passed=(HOSTILE,),
     not_checked=(HOSTILE,),
     sizes=((HOSTILE, 5),),
+    devices=tuple(DeviceSupport(HOSTILE, status, HOSTILE) for status in DeviceStatus),
+    features=(
+        Feature(HOSTILE, FeatureStatus.BROKEN, HOSTILE),
+        *(Feature(f"model:{HOSTILE}{n}", FeatureStatus.WORKS, HOSTILE) for n in range(20)),
+    ),
+    driver=HOSTILE,
+    patches=((HOSTILE, HOSTILE),),
 )
 ERROR = finding(chain=("app", "/app/x.so"), details=(("searched", "/lib"),))
 WARNINGS = tuple(finding(message=f"lib{n} not found", severity=Severity.WARNING) for n in range(40))

@@ -8,6 +8,7 @@ from bakeproof import __version__
 from bakeproof.check.finding import Finding, Severity
 from bakeproof.check.report.lines import CONTRACT_ORIGINS, counted, labelled_lines, tally
 from bakeproof.check.report.model import Report
+from bakeproof.check.report.tables import FeatureRow, feature_rows
 from bakeproof.core.text import human_size, printable
 
 _LARGEST_PACKAGES = 20
@@ -62,11 +63,12 @@ def render_html(report: Report) -> str:
         f'<h1 class="{tone}"><b>{verdict}</b> {_text(report.subject)}</h1>',
         f"<p>{tally(report)}, by {origin}.</p>\n</header>\n<main>",
         _devices(report),
+        _features(report),
         _patches(report),
         f"<h2>Driver</h2>\n<p>{_text(report.driver)}</p>" if report.driver else "",
         _findings("Errors", report.errors),
         _items("Not checked", report.not_checked),
-        _findings("Warnings", report.warnings),
+        _findings("Warnings", tuple(one for one in report.warnings if not one.features)),
         _findings("Waived", report.waived),
         _items("Probes that passed", report.passed),
         _sizes(report.sizes),
@@ -97,6 +99,19 @@ def _rows(rows: Iterable[tuple[str, str, str]]) -> str:
 def _devices(report: Report) -> str:
     rows = [(row.name, row.status.value, _text(row.reason)) for row in report.devices]
     return f"<h2>Devices</h2>\n{_rows(rows)}" if rows else ""
+
+
+def _features(report: Report) -> str:
+    rows = [(row.title, row.status.value, _about(row)) for row in feature_rows(report)]
+    return f"<h2>Features</h2>\n{_rows(rows)}" if rows else ""
+
+
+def _about(row: FeatureRow) -> str:
+    markup = _text(row.summary)
+    if (names := ", ".join(row.names)) not in row.summary:
+        markup = f"<details><summary>{markup}</summary>{_text(names)}</details>"
+    warnings = (one for one in row.findings if one.severity is Severity.WARNING)
+    return markup + "".join(map(_finding, warnings))
 
 
 def _patches(report: Report) -> str:

@@ -5,6 +5,7 @@ from bakeproof.check.report.model import Report
 from bakeproof.contract.writer import REPEATED_TABLES, dump_table
 from bakeproof.core.text import printable
 
+_NAMED_FEATURES = 5
 CONTRACT_ORIGINS = {
     "given": "the given contract",
     "kept": "the contract kept in the image",
@@ -38,6 +39,10 @@ def labelled_lines(finding: Finding) -> list[tuple[str, str]]:
     if finding.path not in f"{finding.message} {chain}":
         lines.append(("in", finding.path))
     lines += finding.details
+    if finding.features:
+        more = len(finding.features) - _NAMED_FEATURES
+        names = ", ".join(finding.features[:_NAMED_FEATURES])
+        lines.append(("affects", f"{names} and {more} more" if more > 0 else names))
     if finding.code:
         package = f", in package {finding.package}" if finding.package else ""
         lines.append(("code", finding.code + package))

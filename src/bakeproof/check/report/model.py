@@ -104,6 +104,7 @@ def finding_row(finding: Finding) -> dict[str, Any]:
         "code": finding.code,
         "package": finding.package,
         "edits": [{"table": e.table, "values": dict(e.values)} for e in finding.edits],
+        "features": finding.features,
     }
 
 
@@ -152,6 +153,7 @@ def parse_finding(row: Any) -> Finding:
         code=str(row.get("code", "")),
         package=str(row.get("package", "")),
         edits=tuple(map(_edit, row.get("edits", ()))),
+        features=tuple(map(str, row.get("features", ()))),
     )
 
 

@@ -1,25 +1,32 @@
 """The report for a terminal or a build log. Errors come last, where the eye lands."""
 
 from collections import Counter
+from collections.abc import Sequence
 
-from bakeproof.check.finding import Finding
+from bakeproof.check.finding import Finding, Severity
 from bakeproof.check.report.lines import CONTRACT_ORIGINS, counted, labelled_lines, tally, titled
 from bakeproof.check.report.model import Report
-from bakeproof.check.report.tables import device_summary
+from bakeproof.check.report.tables import device_summary, feature_rows
+from bakeproof.core.support import FeatureStatus
 from bakeproof.core.text import printable, table
 
 # With more than this, warnings would bury the errors.
 _FULL_WARNINGS = 3
 _LISTED_WARNINGS = 10
+# What these checks infer from files shrinks to a count, where every feature has had its trial.
+_INFERRING_CHECKS = ("library", "symbol", "runpath", "files", "call", "import")
+_SHOW_ALL = "(--all shows every warning in full)"
 
 
 def render_text(report: Report, everything: bool = False) -> str:
-    blocks = [_devices(report, everything)]
+    blocks = [_features(report, everything), _devices(report, everything)]
     if everything:
         blocks += map(describe, report.waived)
         blocks.append("\n".join(f"passed  {printable(label)}" for label in report.passed))
     if everything or len(report.warnings) <= _FULL_WARNINGS:
         blocks += map(describe, report.warnings)
+    elif any(feature.status is FeatureStatus.WORKS for feature in report.features):
+        blocks.append(_beside_features(report.warnings))
     else:
         blocks.append(_summary(report.warnings))
     blocks.append("\n".join(f"not checked  {printable(gap)}" for gap in report.not_checked))
@@ -33,6 +40,30 @@ def render_text(report: Report, everything: bool = False) -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
+def _features(report: Report, everything: bool) -> str:
+    rows = []
+    for row in feature_rows(report):
+        if everything and row.names:
+            rows.append((row.title, row.status.value, f"{', '.join(row.names)}: {row.reason}"))
+        else:
+            rows.append((row.title, row.status.value, row.summary))
+        # An error's message is the row's own, or follows in full.
+        warnings = (one for one in row.findings if one.severity is Severity.WARNING)
+        rows += [("", "", _one_line(finding)) for finding in warnings]
+    return _titled_table("Features", rows)
+
+
+def _beside_features(warnings: tuple[Finding, ...]) -> str:
+    """Those that cost a feature stand under it."""
+    rest = [finding for finding in warnings if not finding.features]
+    lines = [_one_line(finding) for finding in rest if finding.check not in _INFERRING_CHECKS]
+    inferred = Counter(finding.check for finding in rest if finding.check in _INFERRING_CHECKS)
+    if inferred:
+        counts = ", ".join(f"{number} {check}" for check, number in inferred.items())
+        lines.append(f"{counted(inferred.total(), 'warning')} with no feature at stake: {counts}")
+    return "\n".join([*lines, _SHOW_ALL])
+
+
 def _devices(report: Report, everything: bool) -> str:
     rows = device_summary(report)
     if everything:
@@ -42,7 +73,7 @@ def _devices(report: Report, everything: bool) -> str:
     return _titled_table("Devices", rows)
 
 
-def _titled_table(title: str, rows: list[tuple[str, ...]] | list[tuple[str, str]]) -> str:
+def _titled_table(title: str, rows: Sequence[Sequence[str]]) -> str:
     return f"{title}\n{table([('', *row) for row in rows])}" if rows else ""
 
 
@@ -71,4 +102,4 @@ def _summary(warnings: tuple[Finding, ...]) -> str:
     if rest:
         counts = ", ".join(f"{number} {printable(check)}" for check, number in rest.items())
         lines.append(f"and {counted(rest.total(), 'more warning')}: {counts}")
-    return "\n".join([*lines, "(--all shows every warning in full)"])
+    return "\n".join([*lines, _SHOW_ALL])

@@ -1,0 +1,268 @@
+"""Tries each of vLLM's features. Runs as `python -c` on the image's Python, and needs nothing else.
+
+Its argument is JSON: `needs`, each a glob with its modules, and `seconds` for one trial. vLLM is
+imported once. The trials run in a child, which is replaced if one of them kills it.
+"""
+
+import base64
+import gc
+import importlib
+import importlib.util
+import io
+import json
+import os
+import signal
+import sys
+import traceback
+import typing
+import wave
+import zlib
+from collections.abc import Callable, Iterator
+from fnmatch import fnmatchcase
+from functools import partial
+from typing import Any
+
+MARK = "bakeproof-features:"
+MAX_DEATHS = 5
+
+# It returns the class or module that implements the feature.
+Trial = Callable[[], Any]
+Row = dict[str, Any]
+
+
+class NotInThisVersion(Exception):
+    """vLLM has moved or dropped what a trial goes through, which is no fault of the image."""
+
+
+def find(*places: str) -> Any:
+    """The first `module:name` that this version of vLLM has."""
+    for place in places:
+        name, _, attributes = place.partition(":")
+        try:
+            found: Any = importlib.import_module(name)
+        except ModuleNotFoundError as error:
+            if not f"{name}.".startswith(f"{error.name}."):
+                raise
+            continue
+        for attribute in filter(None, attributes.split(".")):
+            found = getattr(found, attribute, None)
+        if found is not None:
+            return found
+    raise NotInThisVersion(f"this vLLM has no {places[0].replace(':', '.')}")
+
+
+def connectors() -> dict[str, Trial]:
+    module = "vllm.distributed.kv_transfer.kv_connector.factory"
+    return dict(find(f"{module}:KVConnectorFactory._registry"))
+
+
+def load_formats() -> dict[str, Trial]:
+    loaders = find("vllm.model_executor.model_loader:_LOAD_FORMAT_TO_MODEL_LOADER")
+    return {name: partial(loaders.get, name) for name in loaders}
+
+
+def models() -> dict[str, Trial]:
+    registered = find("vllm.model_executor.models.registry:ModelRegistry.models")
+    return {name: model.load_model_cls for name, model in registered.items()}
+
+
+def parsers(kind: str, *managers: str) -> dict[str, Trial]:
+    manager = find(*managers)
+    names = [*getattr(manager, f"{kind}_parsers"), *getattr(manager, "lazy_parsers", ())]
+    return {name: partial(getattr(manager, f"get_{kind}_parser"), name) for name in names}
+
+
+def structured_outputs() -> dict[str, Trial]:
+    names = find(
+        "vllm.config.structured_outputs:StructuredOutputsBackend",
+        "vllm.config:GuidedDecodingBackend",
+    )
+    return {name: partial(backend, name) for name in typing.get_args(names) if name != "auto"}
+
+
+def backend(name: str) -> Any:
+    module = find(f"vllm.v1.structured_output.backend_{name.replace('-', '_')}")
+    for value in list(vars(module).values()):
+        if type(value).__name__ == "LazyLoader":
+            dir(value)  # This makes it import its library.
+    return module
+
+
+def plugins() -> None:
+    find("vllm.plugins:load_general_plugins")()
+
+
+def audio() -> Any:
+    reader = find("vllm.multimodal.media.audio:AudioMediaIO", "vllm.multimodal.audio:AudioMediaIO")
+    clip = io.BytesIO()
+    with wave.open(clip, "wb") as file:
+        file.setparams((1, 2, 8000, 0, "NONE", ""))
+        file.writeframes(bytes(range(200)) * 80)
+    samples, rate = reader().load_bytes(clip.getvalue())
+    if (len(samples), rate) != (8000, 8000):
+        raise ValueError(f"a second of sound became {len(samples)} samples at {rate} Hz")
+    return reader
+
+
+def video(**options: str) -> Any:
+    loader = find("vllm.multimodal.video:VIDEO_LOADER_REGISTRY").load("opencv")
+    if options:
+        find(f"vllm.multimodal.video_decoders.{options['backend']}")
+    clip = b"YUV4MPEG2 W32 H32 F4:1 Ip A1:1 C420jpeg\n" + (b"FRAME\n" + b"\x80" * 1536) * 4
+    decoded = loader.load_bytes(clip, **options)
+    if not len(decoded[0] if isinstance(decoded, tuple) else decoded):
+        raise ValueError("a clip of four frames gave none")
+    return loader
+
+
+REGISTRIES: dict[str, Callable[[], dict[str, Trial]]] = {
+    "connector": connectors,
+    "structured-output": structured_outputs,
+    "load-format": load_formats,
+    "tool-parser": partial(
+        parsers,
+        "tool",
+        "vllm.tool_parsers:ToolParserManager",
+        "vllm.entrypoints.openai.tool_parsers:ToolParserManager",
+    ),
+    "reasoning-parser": partial(parsers, "reasoning", "vllm.reasoning:ReasoningParserManager"),
+    "model": models,
+}
+SINGLE: dict[str, Trial] = {
+    "audio": audio,
+    "video": video,
+    "video:torchcodec": partial(video, backend="torchcodec"),
+    "ray": partial(
+        find,
+        "vllm.v1.executor.ray_executor_v2",
+        "vllm.v1.executor.ray_executor",
+        "vllm.executor.ray_distributed_executor",
+    ),
+}
+
+
+def is_installed(module: str) -> bool:
+    top = module.partition(".")[0]
+    return top in sys.modules or importlib.util.find_spec(top) is not None
+
+
+def chain_of(error: BaseException | None) -> Iterator[BaseException]:
+    for _ in range(10):
+        if error is not None:
+            yield error
+            error = error.__cause__ or error.__context__
+
+
+def frames_of(error: BaseException) -> list[tuple[str, int, str]]:
+    steps = traceback.walk_tb(error.__traceback__)
+    frames = [(frame.f_code.co_filename, line, frame.f_code.co_name) for frame, line in steps]
+    return [frame for frame in frames if not frame[0].startswith("<")]
+
+
+def words_of(error: BaseException) -> str:
+    text = " ".join(f"{type(error).__name__}: {error}".split())
+    for name in ("TMPDIR", "HOME"):  # They may be scratch folders, which differ from run to run.
+        if len(os.environ.get(name, "")) > len("/tmp/"):
+            text = text.replace(os.environ[name], f"${name}")
+    return text if len(text) < 4000 else f"{text[:2000]} ... {text[-2000:]}"
+
+
+def failure(error: BaseException) -> Row:
+    if isinstance(error, NotInThisVersion):
+        return {"skipped": str(error)}
+    chain = list(chain_of(error))
+    row: Row = {"type": type(error).__name__, "errors": list(map(words_of, chain))}
+    row["frames"] = frames_of(error)[-12:]
+    row["imported"] = error.path if isinstance(error, ImportError) else None
+    for link in chain:
+        if isinstance(link, ModuleNotFoundError) and link.name and not is_installed(link.name):
+            askers = [file for file, _, _ in frames_of(link) if "/importlib/" not in file]
+            return {**row, "missing": link.name.partition(".")[0], "asker": "".join(askers[-1:])}
+    return row
+
+
+def attempt(trial: Trial, modules: list[str]) -> Row:
+    try:
+        if modules:
+            importlib.import_module(next(filter(is_installed, modules), modules[0]))
+        found = trial()
+        module = sys.modules.get(found.__module__) if isinstance(found, type) else found
+        return {"file": getattr(module, "__file__", None) or ""}
+    except BaseException as error:
+        return failure(error)
+
+
+def work(trials: dict[str, Trial], plan: dict[str, Any], pipe: int) -> None:
+    with open(pipe, "w", buffering=1) as results:
+        for name, trial in trials.items():
+            needs = (modules for glob, modules in plan["needs"] if fnmatchcase(name, glob))
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            signal.alarm(plan["seconds"])
+            print(json.dumps(attempt(trial, next(needs, []))), file=results)
+
+
+def run_trials(trials: dict[str, Trial], plan: dict[str, Any]) -> dict[str, Row]:
+    rows: dict[str, Row] = {}
+    for _ in range(MAX_DEATHS):
+        left = {name: trial for name, trial in trials.items() if name not in rows}
+        if not left:
+            break
+        reading, writing = os.pipe()
+        if (child := os.fork()) == 0:
+            try:
+                work(left, plan, writing)
+            finally:
+                os._exit(0)
+        os.close(writing)
+        with open(reading) as results:
+            for name in left:
+                line = results.readline()
+                rows[name] = json.loads(line) if line else death(os.waitpid(child, 0)[1], plan)
+                if not line:
+                    break
+            else:
+                os.waitpid(child, 0)
+    return {name: rows.get(name, {"skipped": "too many trials had crashed"}) for name in trials}
+
+
+def death(wait_status: int, plan: dict[str, Any]) -> Row:
+    status = os.waitstatus_to_exitcode(wait_status)
+    if status == -signal.SIGALRM:
+        return {"skipped": f"its trial took over {plan['seconds']} s"}
+    if status == -signal.SIGKILL:
+        return {"skipped": "its trial was killed, perhaps for lack of memory"}
+    how = signal.strsignal(-status) if status < 0 else f"status {status}"
+    return {"type": "", "errors": [f"it ends the process ({how})"], "frames": []}
+
+
+def examine(plan: dict[str, Any]) -> Row:
+    # Plugins add to the registries, and need vLLM's configuration to have been imported.
+    start = attempt(partial(find, "vllm.config"), [])
+    if "file" not in start:
+        return {"start": start}
+    rows = {"plugins": attempt(plugins, [])}
+    trials = dict(SINGLE)
+    for group, listing in REGISTRIES.items():
+        try:
+            trials |= {f"{group}:{name}": trial for name, trial in sorted(listing().items())}
+        except BaseException as error:
+            rows[group] = failure(error)
+    return {"rows": run_trials(trials, plan) | rows}
+
+
+def main() -> None:
+    gc.disable()  # Imports free next to nothing, and the sweeps take a fifth of the time.
+    plan = json.loads(sys.argv.pop())
+    sys.path[:] = filter(None, sys.path)  # A console script doesn't search the working directory.
+    channel, nowhere = os.dup(1), os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nowhere, 1)
+    os.dup2(nowhere, 2)
+    # A probe's output is bounded, and there are hundreds of rows.
+    reply = base64.b64encode(zlib.compress(json.dumps(examine(plan)).encode())).decode()
+    with open(channel, "w") as stream:
+        print(f"\n{MARK}{reply}", file=stream)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

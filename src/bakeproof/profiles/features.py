@@ -1,0 +1,41 @@
+"""What vLLM's features need beyond their own modules. The features come from vLLM's registries."""
+
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+
+@dataclass(frozen=True)
+class Need:
+    """What a feature imports only when it is used, or behind a `try`."""
+
+    features: str  # a glob
+    modules: tuple[str, ...]  # it takes the first that is installed
+    install: str  # what would add it
+
+
+# The first row that fits a feature counts.
+NEEDS = (
+    Need("audio", (), "vllm[audio]"),
+    Need("video", ("cv2",), "opencv-python-headless"),
+    Need("video:torchcodec", ("torchcodec.decoders",), "torchcodec and FFmpeg"),
+    Need("ray", ("ray",), "ray"),
+    Need("connector:Nixl*", ("nixl._api", "nixl_rocm._api", "rixl._api"), "nixl"),
+    Need("connector:Mooncake*Store*", ("mooncake.store",), "mooncake-transfer-engine"),
+    Need("connector:Mooncake*", ("mooncake.engine",), "mooncake-transfer-engine"),
+    Need("connector:LMCacheConnectorV1", ("lmcache.integration.vllm.vllm_v1_adapter",), "lmcache"),
+    Need("connector:FlexKV*", ("flexkv.integration.vllm.vllm_v1_adapter",), "FlexKV"),
+    Need("connector:HF3FS*", ("hf3fs_fuse.io",), "3FS's hf3fs_fuse"),
+    Need("connector:MoRIIO*", ("mori.io",), "AMD's MoRI"),
+    Need("connector:UMBP*", ("mori.cpp",), "AMD's MoRI"),
+    Need("load-format:bitsandbytes", ("bitsandbytes",), "bitsandbytes"),
+    Need("load-format:fastsafetensors", ("fastsafetensors",), "vllm[fastsafetensors]"),
+    Need("load-format:gguf", ("gguf",), "gguf"),
+    Need("load-format:instanttensor", ("instanttensor",), "vllm[instanttensor]"),
+    Need("load-format:modelexpress", ("modelexpress.engines.vllm.loader",), "modelexpress"),
+    Need("load-format:runai_streamer*", ("runai_model_streamer",), "vllm[runai]"),
+    Need("load-format:tensorizer", ("tensorizer",), "vllm[tensorizer]"),
+)
+
+
+def need_of(feature: str) -> Need | None:
+    return next((need for need in NEEDS if fnmatchcase(feature, need.features)), None)
