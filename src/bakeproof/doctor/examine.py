@@ -4,19 +4,23 @@ import logging
 from collections.abc import Callable
 from functools import partial
 
+from bakeproof.core.image_paths import REPORT_PATH
 from bakeproof.doctor.cann import check_cann_driver, check_cann_user, check_cann_workdir
 from bakeproof.doctor.cuda import check_cuda_driver
 from bakeproof.doctor.deadline import Background, Deadline
 from bakeproof.doctor.device_files import check_device_files
 from bakeproof.doctor.driver import check_driver_loads
+from bakeproof.doctor.features import check_features
 from bakeproof.doctor.kv_stores import kv_store_tasks
 from bakeproof.doctor.launch import Launch, Program
 from bakeproof.doctor.model_files import check_model, must_download
+from bakeproof.doctor.model_support import check_model_support
 from bakeproof.doctor.network import Network, Resolver, system_resolver
 from bakeproof.doctor.ports import check_ports
 from bakeproof.doctor.redaction import redact
 from bakeproof.doctor.result import Result, Task, Topic
 from bakeproof.doctor.storage import check_caches, check_shared_memory
+from bakeproof.doctor.stored_report import read_stored_report
 from bakeproof.doctor.vineyard import vineyard_tasks
 from bakeproof.doctor.workers import worker_tasks
 from bakeproof.profiles.accelerators import (
@@ -40,7 +44,10 @@ _DRIVER_CHECKS: dict[str, Callable[[Launch, Deadline], list[Result]]] = {
 
 
 def examine(
-    launch: Launch, timeout: float = DEFAULT_TIMEOUT, resolver: Resolver = system_resolver
+    launch: Launch,
+    timeout: float = DEFAULT_TIMEOUT,
+    resolver: Resolver = system_resolver,
+    report_path: str = REPORT_PATH,
 ) -> list[Result]:
     network = Network(launch.env, Deadline(timeout), resolver)
     grace_deadline = Deadline(timeout + _GRACE)
@@ -50,6 +57,7 @@ def examine(
         tasks += worker_tasks(launch, network)
     else:
         tasks = _machine_tasks(launch, network.deadline) + tasks
+        tasks.append(Task(Topic("feature"), partial(_check_support, launch, report_path)))
         tasks += vineyard_tasks(launch, network) + kv_store_tasks(launch, network)
 
     running = [(task.topic, Background(task.run)) for task in tasks]
@@ -71,6 +79,11 @@ def examine(
     for result in results:
         log.debug("%s %r: %s, %r", result.check, result.subject, result.outcome, result.message)
     return results
+
+
+def _check_support(launch: Launch, report_path: str) -> list[Result]:
+    stored = read_stored_report(report_path, launch.env)
+    return check_features(launch, stored) + check_model_support(launch, stored)
 
 
 def _accelerator_tasks(

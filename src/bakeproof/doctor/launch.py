@@ -19,6 +19,7 @@ _FLAG = re.compile(r"--?[A-Za-z]")
 _COUNT = re.compile(r"\s*[0-9]{1,6}\s*")
 _TRUE = {"1", "true", "yes", "on"}
 KV_TRANSFER = "--kv-transfer-config"
+STRUCTURED_OUTPUTS = "--structured-outputs-config"
 
 
 @dataclass
@@ -29,6 +30,7 @@ class Launch:
     flags: dict[str, list[list[str]]] = field(default_factory=dict)
     model: str = ""
     kv_transfer: dict[str, Any] = field(default_factory=dict)
+    structured_outputs: dict[str, Any] = field(default_factory=dict)
     # The flags and variables whose values only running the command could tell.
     unknown: list[str] = field(default_factory=list)
     problems: list[Result] = field(default_factory=list)
@@ -101,7 +103,8 @@ def read_launch(command: Sequence[str], env: Mapping[str, str]) -> Launch:
         if "--model" not in launch.unknown:
             launch.model = launch.model or launch.flag("--model")
         _check_values(launch)
-        _read_kv_transfer(launch)
+        launch.kv_transfer = _read_json_flag(KV_TRANSFER, launch)
+        launch.structured_outputs = _read_json_flag(STRUCTURED_OUTPUTS, launch)
     if launch.unknown:
         topic = Topic("flags", ", ".join(dict.fromkeys(launch.unknown)))
         launch.problems.append(topic.skipped("only running the command would tell its value"))
@@ -206,17 +209,19 @@ def _check_values(launch: Launch) -> None:
             launch.problems.append(problem)
 
 
-def _read_kv_transfer(launch: Launch) -> None:
-    if any(launch.flags.get(KV_TRANSFER, ())):
+def _read_json_flag(flag: str, launch: Launch) -> dict[str, Any]:
+    """Its JSON object, with the keys that dotted flags give."""
+    settings = {}
+    if any(launch.flags.get(flag, ())):
         try:
-            launch.kv_transfer = parse_json(launch.flag(KV_TRANSFER), "the value")
+            settings = parse_json(launch.flag(flag), "the value")
         except Unusable as error:
             hint = "pass one JSON object, in single quotes if a shell reads it"
-            launch.problems.append(error.as_result(Topic("flags", KV_TRANSFER), hint))
+            launch.problems.append(error.as_result(Topic("flags", flag), hint))
     for name, uses in launch.flags.items():
-        if uses and name.startswith(f"{KV_TRANSFER}."):
+        if uses and name.startswith(f"{flag}."):
             *parents, key = name.split(".")[1:]
-            table = launch.kv_transfer
+            table = settings
             for parent in parents:
                 if not isinstance(table.get(parent), dict):
                     table[parent] = {}
@@ -225,3 +230,4 @@ def _read_kv_transfer(launch: Launch) -> None:
                 table[key] = json.loads(launch.flag(name))
             except (ValueError, RecursionError):
                 table[key] = launch.flag(name)
+    return settings

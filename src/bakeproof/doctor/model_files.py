@@ -38,6 +38,11 @@ def must_download(launch: Launch) -> bool:
     return _on_hub(launch.model) and not _cached_snapshot(launch)
 
 
+def local_folder(launch: Launch) -> str | None:
+    """Where the model's files would be, if not on a hub alone."""
+    return _cached_snapshot(launch) if _on_hub(launch.model) else launch.model or None
+
+
 def check_model(launch: Launch) -> list[Result]:
     model = launch.model
     topic = Topic("model", model)

@@ -12,7 +12,7 @@ from bakeproof.doctor.launch import Launch
 from bakeproof.doctor.result import Result
 
 HIDDEN = "***"
-_SECRET_NAME = re.compile(
+SECRET_NAME = re.compile(
     r"(?:^|[-_.])(?:token|secret|password|passwd|pass|(?:api|access|secret)[-_]?key)$", re.I
 )
 _SECRET_SHAPES = re.compile(r"(?<=://)\S+(?=@)|(?<=[?&])[\w-]+=[^\s&]+|\bhf_[A-Za-z0-9]{30,}")
@@ -21,9 +21,9 @@ _SHORTEST = 6
 
 
 def _secrets(launch: Launch) -> Iterator[str]:
-    yield from (value for name, value in launch.env.items() if _SECRET_NAME.search(name))
+    yield from (value for name, value in launch.env.items() if SECRET_NAME.search(name))
     for name, uses in launch.flags.items():
-        if _SECRET_NAME.search(name):
+        if SECRET_NAME.search(name):
             yield from (word for words in uses for word in words)
 
 

@@ -3,6 +3,7 @@
 import os
 import pwd
 import shutil
+import sys
 import tempfile
 from collections.abc import Sequence
 
@@ -52,11 +53,19 @@ def hub_cache(launch: Launch) -> tuple[str, str]:
 def check_caches(
     launch: Launch, compilers: Sequence[Compiler], must_download: bool
 ) -> list[Result]:
-    def check(cache: Cache) -> Result:
-        return _check_folder(cache.purpose, *cache.locate(launch.env, _home(launch)))
+    def check(cache: Cache, is_loaded: bool = True) -> Result:
+        """Compiled libraries are loaded from these."""
+        folder, variable = cache.locate(launch.env, _home(launch))
+        result = _check_folder(cache.purpose, folder, variable)
+        if result.status is not Status.OK or not _is_noexec(folder):
+            return result
+        message = f"it is mounted noexec, so no library in {cache.purpose} can be loaded"
+        hint = f"mount it with exec (--tmpfs DIR:exec), or point {variable} at another volume"
+        status = Status.ERROR if is_loaded else Status.WARNING
+        return Topic("cache", folder, variable).result(status, "noexec", message, hint)
 
     return [
-        *map(check, VLLM.caches),
+        *(check(cache, "--enforce-eager" not in launch.flags) for cache in VLLM.caches),
         # A read-only cache that already holds the model is a common, working set-up.
         _check_folder(HUGGING_FACE_MODELS.purpose, *hub_cache(launch), needed=must_download),
         _check_folder("temporary files", launch.variable("TMPDIR") or "/tmp", "TMPDIR"),
@@ -73,11 +82,22 @@ def _check_folder(purpose: str, folder: str, variable: str, needed: bool = True)
     return topic.ok(f"writable, for {purpose}")
 
 
-def why_not_writable(folder: str) -> str | None:
-    """Write a nameless file in the nearest folder that exists. Mode bits miss a full disk."""
+def _nearest_existing(folder: str) -> str:
     existing = os.path.abspath(folder)
     while not os.path.lexists(existing):
         existing = os.path.dirname(existing)
+    return existing
+
+
+def _is_noexec(folder: str) -> bool:
+    if sys.platform != "linux":
+        return False
+    return bool(os.statvfs(_nearest_existing(folder)).f_flag & os.ST_NOEXEC)
+
+
+def why_not_writable(folder: str) -> str | None:
+    """Write a nameless file in the nearest folder that exists. Mode bits miss a full disk."""
+    existing = _nearest_existing(folder)
     try:
         with tempfile.TemporaryFile(dir=existing, buffering=0) as file:
             file.write(b"x")

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from bakeproof.core.rootfs import Root
-from bakeproof.core.support import DeviceSupport, Feature
+from bakeproof.core.support import DeviceSupport, Feature, FeatureStatus
 from bakeproof.doctor.result import Result, Topic
 from bakeproof.doctor.settings_file import Unusable, read_json
 from bakeproof.pyenv.environment import PythonEnv
@@ -20,6 +20,17 @@ class StoredReport:
     absence: str = "the image's report doesn't list them"
     # An image that is derived from a checked one inherits its report.
     is_stale: bool = False
+
+    def members(self, group: str) -> list[str]:
+        """The names that one of vLLM's registries holds."""
+        parts = (name.partition(":") for name in self.features)
+        return [member for prefix, _, member in parts if prefix == group and member]
+
+    @property
+    def lists_plugins(self) -> bool:
+        """Whether what vLLM's plugins register is in the table."""
+        plugins = self.features.get("plugins")
+        return plugins is None or plugins.status is FeatureStatus.WORKS
 
     def fault(self, topic: Topic, outcome: str, message: str, hint: str) -> Result:
         """An error, unless the packages have changed since the report was made."""
