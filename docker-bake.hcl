@@ -81,6 +81,11 @@ variable "REQUIREMENTS" {
   default     = "dockerfiles/custom/requirements.txt"
 }
 
+variable "WHEELS" {
+  description = "custom: set by `bakeproof build`, to the wheels that it fetched for REQUIREMENTS"
+  default     = ""
+}
+
 variable "CUSTOM_TAG" {
   description = "custom: the tag, in the repository IMAGE"
   default     = "custom"
@@ -101,7 +106,7 @@ cuda_lines = [
 
 cann_line = { cann = "9.1", vllm = "0.23.0" }
 cann_chips = [
-  { name = "910b", suffix = "", contract = "contract.toml" },
+  { name = "910b", suffix = "", contract = "910b.toml" },
   { name = "a3", suffix = "-a3", contract = "contract.toml" },
   { name = "310p", suffix = "-310p", contract = "310p.toml" },
 ]
@@ -231,6 +236,7 @@ target "_cann" {
     LOCK          = "cann/cann.lock"
     EXPECTED_VLLM = cann_line.vllm
     RAY_DEVICES   = "ASCEND_RT"
+    START         = "ascend"
   }
   labels = { "org.opencontainers.image.version" = cann_line.vllm }
 }
@@ -304,17 +310,18 @@ function "name_in_folder" {
 target "custom" {
   description = "The overlay on BASE_IMAGE"
   inherits    = ["_overlay"]
-  contexts = {
+  contexts = merge(WHEELS == "" ? {} : { wheels = WHEELS }, {
     base         = "docker-image://${BASE_IMAGE == "" ? "base-image.invalid/set-the-variable:BASE_IMAGE" : BASE_IMAGE}"
     contract     = folder_of(CONTRACT)
     requirements = folder_of(REQUIREMENTS)
-  }
+  })
   tags = ["${IMAGE}:${CUSTOM_TAG}"]
   args = {
     CONTRACT     = name_in_folder(CONTRACT)
     REQUIREMENTS = name_in_folder(REQUIREMENTS)
     BASE_USER    = BASE_USER
     START        = "as-given"
+    INSTALL_ON   = WHEELS == "" ? "as-given" : "with-wheels"
     UNCOVERED    = "warn"
   }
   labels = { "bakeproof.target" = "custom" }

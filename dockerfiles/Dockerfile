@@ -3,9 +3,11 @@
 # hadolint global ignore=DL3002,DL3006,DL3022,DL3066
 
 ARG START=schedulable
+ARG INSTALL_ON=${START}
 
 # Empty where a bake file supplies no context of that name.
 FROM scratch AS standins
+FROM scratch AS team-patches
 
 FROM tools AS kit
 COPY --from=bakeproof . /tools/lib/bakeproof
@@ -24,6 +26,9 @@ COPY --from=bakeproof relink/apply.py relink/matching.py relink/patchelf.py reli
 COPY --from=bakeproof install/additions.py install/overlay.py install/pins.py install/slim.py \
     install/wheels.py /tools/lib/bakeproof/install/
 
+FROM install-kit AS packages-kit
+COPY --from=bakeproof install/fork.py install/staged.py /tools/lib/bakeproof/install/
+
 FROM base AS as-given
 USER root
 
@@ -34,6 +39,13 @@ ARG RAY_DEVICES=CUDA
 ENV RAY_EXPERIMENTAL_NOSET_${RAY_DEVICES}_VISIBLE_DEVICES=1 HOME=/root LOGNAME=vllm \
     VLLM_NO_USAGE_STATS=1
 RUN find /root -type d -exec chmod g=u {} +
+
+# A passwd entry and a working folder for UID 1000, and jemalloc outside interactive shells.
+FROM schedulable AS ascend
+WORKDIR /workspace
+RUN --network=none --mount=from=bakeproof,source=install/ascend_base.py,target=/run/ascend_base.py \
+    python3 -I /run/ascend_base.py /workspace /usr/local/lib/bakeproof/allocator.so
+ENV LD_PRELOAD=/usr/local/lib/bakeproof/allocator.so${LD_PRELOAD:+:$LD_PRELOAD}
 
 FROM as-given AS plan
 ARG CONTRACT REQUIREMENTS LOCK
@@ -50,7 +62,13 @@ RUN --network=none --mount=from=kit,source=/tools,target=/run/tools \
     /run/tools/bin/run-module bakeproof check --here --contract "/run/contract/$CONTRACT" \
         --write-baseline /baseline.json
 
-FROM ${START} AS installed
+# For `custom`: wheels that the host has fetched and verified.
+FROM ${START} AS with-wheels
+RUN --network=none --mount=from=packages-kit,source=/tools,target=/run/tools \
+    --mount=from=wheels,target=/run/wheels \
+    /run/tools/bin/with-network run-module bakeproof.install.staged /run/wheels
+
+FROM ${INSTALL_ON} AS installed
 RUN --mount=from=install-kit,source=/tools,target=/run/tools \
     --mount=from=plan,source=/plan/connectors,target=/run/plan \
     --mount=type=secret,id=ca --mount=type=secret,id=index \
@@ -71,18 +89,42 @@ RUN --network=none --mount=from=kit,source=/tools,target=/run/tools \
         --contract "/run/contract/$CONTRACT" --other-contracts /run/backends \
         --uncovered "$UNCOVERED" --ledger /usr/share/bakeproof/patches.json
 
-FROM patched AS gate
-ARG EXPECTED_VLLM
+# Only in a team's build. There, stages of the team's Dockerfile stand in for `team-system` and
+# `finished`, as contexts of those names.
+FROM patched AS team-system
+
+FROM team-system AS team-packages
+USER root
+RUN --network=none --mount=from=packages-kit,source=/tools,target=/run/tools \
+    --mount=from=wheels,target=/run/wheels \
+    /run/tools/bin/with-network run-module bakeproof.install.staged /run/wheels
+ARG CONTRACT UNCOVERED=error BASE_USER=root
+RUN --network=none --mount=from=kit,source=/tools,target=/run/tools \
+    --mount=from=contract,target=/run/contract --mount=from=patches,target=/run/patches \
+    --mount=from=team-patches,target=/run/team-patches --mount=from=team-settings,target=/run/team \
+    /run/tools/bin/with-network run-module bakeproof relink --contract "/run/contract/$CONTRACT" \
+    && /run/tools/bin/run-module bakeproof patch apply --patches /run/patches \
+        --team-patches /run/team-patches --disabled /run/team/disabled.json \
+        --contract "/run/contract/$CONTRACT" \
+        --uncovered "$UNCOVERED" --ledger /usr/share/bakeproof/patches.json
+USER ${BASE_USER}
+
+FROM patched AS finished
+ARG BASE_USER=root
+USER ${BASE_USER}
+
+FROM finished AS gate
+USER root
+ARG CONTRACT EXPECTED_VLLM
 RUN --network=none --mount=from=kit,source=/tools,target=/run/tools \
     --mount=from=contract,target=/run/contract --mount=from=patches,target=/run/patches \
     --mount=from=baseline,source=/baseline.json,target=/run/baseline.json \
-    --mount=from=standins,target=/run/standins \
+    --mount=from=standins,target=/run/standins --mount=from=team-patches,target=/run/team-patches \
     /run/tools/bin/run-module bakeproof check --here --contract "/run/contract/$CONTRACT" \
-        --patches /run/patches --baseline /run/baseline.json --standins /run/standins \
+        --patches /run/patches --team-patches /run/team-patches \
+        --baseline /run/baseline.json --standins /run/standins \
         --require "vllm${EXPECTED_VLLM:+==$EXPECTED_VLLM}" --keep /report
 
 # The report comes from the gate, so no image can be built without passing it.
-FROM patched
+FROM finished
 COPY --from=gate /report /usr/share/bakeproof
-ARG BASE_USER=root
-USER ${BASE_USER}

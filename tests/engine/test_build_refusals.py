@@ -1,6 +1,7 @@
 """A build that can't be done says so once, exits 2, and never starts."""
 
 import os
+import re
 import shutil
 import socket
 from collections import namedtuple
@@ -30,6 +31,11 @@ def refusal(*args, **options):
 
 def test_an_unknown_target(docker):
     assert "did you mean cuda?" in refusal("cude")
+
+
+def test_the_help_names_every_target(docker):
+    named = re.findall(r"[\w-]+", bakeproof("build", "--help").stdout)
+    assert set(bake.read_targets(docker)) <= set(named)
 
 
 def test_a_dead_docker_host(docker, tmp_path):

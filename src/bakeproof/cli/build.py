@@ -3,46 +3,103 @@
 import argparse
 import json
 import os
+import shlex
 from dataclasses import asdict
+from pathlib import Path
 
-from bakeproof.core.errors import EXIT_OK
+from bakeproof.core.errors import EXIT_OK, BakeproofError
 from bakeproof.core.text import human_size, printable, table
 from bakeproof.host.build import bases
 from bakeproof.host.build.builder import build
 from bakeproof.host.build.finished import BuiltImage
 from bakeproof.host.docker import engine
+from bakeproof.host.team.folder import SETTINGS_FILE, TEAM, current_team
 from bakeproof.host.tools.state import progress
+
+# Asking bake for these would need Docker. A test compares them with the bake file.
+_EPILOG = """\
+targets:
+  cuda, cuda-next     for NVIDIA GPUs; cuda-next has the next vLLM, and no LMCache
+  cann                for Ascend NPUs: cann-910b, cann-a3 and cann-310p
+  cann-rehearsal      the CANN build on stand-in libraries; it can't drive an NPU
+  cpu                 for tests and trials
+  custom              the overlay on BASE_IMAGE
+  In a team's folder, a target is a base to build the team's image on.
+
+variables, from the environment:
+  IMAGE               the repository of the tags
+  PATCHES             the folder of the patch series
+  DEBIAN_IMAGE, CANN_REPOSITORY
+                      the bases
+  PACKAGE_INDEX, DEBIAN_MIRROR, CONDA_CHANNEL, CA_BUNDLE
+                      mirrors, and a TLS proxy's CA
+  NETWORK             `host`, for an engine with no bridge
+  CACHE_FROM, CACHE_TO
+                      a build cache to read and to write
+  PREBUILT_KERNELS    cuda: `true` downloads FlashInfer's kernels
+  BASE_IMAGE, BASE_USER, CONTRACT, REQUIREMENTS, CUSTOM_TAG
+                      custom: its base, that base's USER, what it must hold and add, and its tag
+
+With --verbose, it also shows the output of every step."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("targets", nargs="*", metavar="TARGET", help="default: cann and cuda")
-    parser.add_argument(
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    parser.epilog = _EPILOG
+    add = parser.add_argument
+    add("targets", nargs="*", metavar="TARGET", help="default: cann and cuda, or a team's own base")
+    add(
         "--bases",
         choices=bases.CHOICES,
         help="`local` contacts no image registry; `auto` (the default) falls back to that",
     )
-    parser.add_argument("--format", choices=("text", "json"), default="text")
-    parser.epilog = "With --verbose, it also shows the output of every step."
-    parser.add_argument(
-        "--no-disk-check", action="store_true", help="build on a disk that looks full"
+    add("--format", choices=("text", "json"), default="text")
+    add("--no-disk-check", action="store_true", help="build on a disk that looks full")
+    add(
+        "--generate",
+        type=Path,
+        metavar="DIR",
+        help="in a team's folder: build nothing, and write what plain bake needs into DIR",
     )
 
 
 def run(args: argparse.Namespace) -> int:
     source = bases.choice(args.bases)
+    team = current_team()
+    if args.generate and not team:
+        raise BakeproofError(
+            f"--generate is for a team's folder, and there is no {SETTINGS_FILE} here",
+            fix="`bakeproof new DIR --from TARGET` makes one",
+        )
     docker = engine.connect()
-    images = build(docker, args.targets, source, not args.no_disk_check, args.verbose)
+    if team:
+        from bakeproof.host.team.generate import build_team, generate_team
+    if team and args.generate:
+        generate_team(docker, team, args.targets, source, args.generate)
+        folder = printable(shlex.quote(str(args.generate)))
+        progress(f"wrote {folder}; next: cd {folder}, then `docker buildx bake {TEAM}`")
+        images = []
+    elif team:
+        images = build_team(
+            docker, team, args.targets, source, not args.no_disk_check, args.verbose
+        )
+    else:
+        images = build(docker, args.targets, source, not args.no_disk_check, args.verbose)
     if args.format == "json":
         print(json.dumps({"schema": 1, "images": list(map(asdict, images))}, indent=2))
-    else:
-        print(table([("TAG", "SIZE", "FINDINGS"), *map(_row, images)]))
-        for image in images:
-            print(f"\npatches of {printable(image.tags[0])}:")
-            rows = [("", patch.name, patch.outcome) for patch in image.patches]
-            print(table(rows) if rows else "  none")
+    elif images:
+        _show(images)
     if "DOCKER_HOST" in docker.settings and "DOCKER_HOST" not in os.environ:
         progress('to use `docker` with the private engine: eval "$(bakeproof engine env)"')
     return EXIT_OK
+
+
+def _show(images: list[BuiltImage]) -> None:
+    for image in images:
+        rows = [("", patch.name, patch.outcome) for patch in image.patches]
+        print(f"patches of {printable(image.tags[0])}:")
+        print(table(rows) if rows else "  none", end="\n\n")
+    print(table([("TAG", "SIZE", "FINDINGS"), *map(_row, images)]))
 
 
 def _row(image: BuiltImage) -> tuple[str, str, str]:

@@ -29,6 +29,7 @@ COMMANDS = {
     "publish": "push checked images and join their architectures",
     "sbom": "write an image's SBOM, and sum up its licences",
     "lock": "resolve the locks",
+    "new": "write a folder for a team's own image",
     "init": "write the recipes into a folder",
     "engine": "manage the private Docker engine",
     "demo": "serve a chat request from a prefill/decode group on the CPU",

@@ -9,26 +9,32 @@ from pathlib import Path
 
 from bakeproof import smoke
 from bakeproof.core.errors import EXIT_COULD_NOT_RUN, EXIT_ERRORS_FOUND, EXIT_OK, BakeproofError
-from bakeproof.host.build.named_images import images_named
+from bakeproof.host.build.named_images import default_names, images_named
 from bakeproof.host.docker import engine
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "images", nargs="+", metavar="IMAGE", help="a local image, or a bake target"
+        "images",
+        nargs="*",
+        metavar="IMAGE",
+        help="a local image, or a bake target (default: a team's own image)",
     )
     parser.add_argument("-k", metavar="EXPRESSION", help="run only these checks, as in pytest")
     parser.add_argument("--junit", type=Path, metavar="FILE", help="also write JUnit XML")
 
 
 def run(args: argparse.Namespace) -> int:
+    names = args.images or default_names()
+    if not names:
+        raise BakeproofError("nothing to check", fix="name an image or a target")
     if not all(map(importlib.util.find_spec, ("pytest", "testinfra"))):
         raise BakeproofError(
             "the smoke checks need pytest and testinfra",
             fix="install bakeproof with its extra: pip install '.[smoke]' in its source folder",
         )
     docker = engine.connect()
-    images = [image for name in args.images for image in images_named(docker, name)]
+    images = [image for name in names for image in images_named(docker, name)]
     for image in images:
         docker.require_image(image)
 

@@ -7,14 +7,18 @@ from bakeproof.contract.reader import load_contract
 from bakeproof.contract.writer import dump_contract
 from bakeproof.core.atomic import write_files
 from bakeproof.core.errors import BakeproofError
+from bakeproof.core.text import printable
 from bakeproof.host.build import bases
-from bakeproof.host.build.bake import Target
+from bakeproof.host.build.bake import Target, read_targets
 from bakeproof.host.build.inputs import contract_file, requirements_file
+from bakeproof.host.build.recipes import BAKE_FILE
 from bakeproof.host.docker.client import Docker
 from bakeproof.host.docker.image_files import image_files
 from bakeproof.host.docker.image_records import stored_contract
+from bakeproof.host.requirements import locking, staging
+from bakeproof.host.requirements.base import Base
 from bakeproof.host.tools.state import progress
-from bakeproof.install.lockfile import read_requirements
+from bakeproof.install.lockfile import needs_lock, read_requirements
 
 
 def custom_variables(
@@ -33,16 +37,47 @@ def custom_variables(
     if stored:
         progress(f"using the contract kept in {target.base_image}")
     effective = stored or load_contract(contract_file(target))
-    wanted = read_requirements(requirements_file(target))
-    if stored and not given.get("REQUIREMENTS"):
-        wanted = []
+    variables = {
+        "BASE_USER": given.get("BASE_USER") or base["Config"].get("User") or "root",
+        "CONTRACT": str(scratch / "contract/contract.toml"),
+        "REQUIREMENTS": str(scratch / "requirements/requirements.txt"),
+    }
+    wanted = []
+    if given.get("REQUIREMENTS") or not stored:
+        file = requirements_file(target)
+        if needs_lock(file) or file.with_suffix(".lock").exists():
+            _stage_wheels(docker, target.base_image, file, scratch / "wheels")
+            variables["WHEELS"] = str(scratch / "wheels")
+        else:
+            wanted = read_requirements(file)
 
     # Flattened, since the files that they extend or include may lie anywhere.
-    contract, requirements = scratch / "contract.toml", scratch / "requirements.txt"
-    lines = "".join(f"{requirement}\n" for requirement in wanted)
-    write_files({contract: dump_contract(effective), requirements: lines})
-    return {
-        "BASE_USER": given.get("BASE_USER") or base["Config"].get("User") or "root",
-        "CONTRACT": str(contract),
-        "REQUIREMENTS": str(requirements),
-    }
+    write_files(
+        {
+            Path(variables["CONTRACT"]): dump_contract(effective),
+            Path(variables["REQUIREMENTS"]): "".join(f"{requirement}\n" for requirement in wanted),
+        }
+    )
+    if "WHEELS" in variables:
+        _require_wheels_taken(docker, {**given, **variables})
+    return variables
+
+
+def _stage_wheels(docker: Docker, image: str, requirements: Path, destination: Path) -> None:
+    base, lock = Base.of_image(docker, image), requirements.with_suffix(".lock")
+    if not lock.exists():
+        progress(f"resolving {requirements} into {lock}")
+        for line in locking.update(requirements, lock, base):
+            progress(f"  {printable(line)}")
+    elif not locking.is_current(requirements, lock, base):
+        raise BakeproofError(f"{lock} is stale", fix="run `bakeproof lock custom`")
+    staging.stage(requirements, lock, base, destination)
+
+
+def _require_wheels_taken(docker: Docker, variables: Mapping[str, str]) -> None:
+    if "wheels" not in read_targets(docker, ["custom"], variables)["custom"].contexts:
+        raise BakeproofError(
+            f"the {BAKE_FILE} here is from an earlier release, and can't install a requirement "
+            "that is locked, or given by path or URL",
+            fix="build in another folder, or take newer recipes from `bakeproof init`",
+        )

@@ -21,6 +21,7 @@ RECIPES = (
 # Where the bake file looks for the code that its steps run, so that plain bake needs no install.
 SOURCE_COPY = Path("src/bakeproof")
 _MOST_CONFLICTS_NAMED = 10
+_COMPARE = "init a new folder, and compare the two with `diff -r`"
 
 
 def recipe_files() -> dict[Path, Path]:
@@ -33,7 +34,7 @@ def recipe_files() -> dict[Path, Path]:
     return files
 
 
-def write_recipes(folder: Path, files: Mapping[Path, Path]) -> list[Path]:
+def write_recipes(folder: Path, files: Mapping[Path, Path], fix: str = _COMPARE) -> list[Path]:
     """Writes all that is missing, or nothing. Returns the files written."""
     conflicts = sorted({*filter(None, (_in_the_way(folder / name, files[name]) for name in files))})
     if conflicts:
@@ -41,7 +42,7 @@ def write_recipes(folder: Path, files: Mapping[Path, Path]) -> list[Path]:
         more = f"\n  and {len(conflicts) - len(named)} more" if len(conflicts) > len(named) else ""
         raise BakeproofError(
             f"nothing was written, since these would be overwritten:{''.join(named)}{more}",
-            fix="init a new folder, and compare the two with `diff -r`",
+            fix,
         )
     missing = [name for name in files if not (folder / name).exists()]
     made: list[Path] = []

@@ -11,7 +11,7 @@ from bakeproof.host.build import lock
 from bakeproof.host.build.bake import Target
 from bakeproof.host.build.recipes import recipes_dir
 from bakeproof.host.docker.image_name import require_tag
-from bakeproof.install.lockfile import read_requirements
+from bakeproof.install.lockfile import read_requirements, requirement_lines
 
 _COPIED = re.compile(r"^COPY --from=bakeproof +(.*) \S+$", re.MULTILINE)
 _MOUNTED = re.compile(r"--mount=from=bakeproof,source=([^,\s]+)")
@@ -36,7 +36,9 @@ def check_inputs(target: Target) -> None:
     for step in (target, *target.parents):
         _require_fitting_source(step)
     validate_waivers(load_contract(contract_file(target)), f"the contract of {target.name}")
-    if target.name != "custom":
+    if target.name == "custom":
+        requirement_lines(requirements_file(target))
+    else:
         read_requirements(requirements_file(target))
     if not (patches := recipes_dir() / target.contexts["patches"]).is_dir():
         raise BakeproofError(f"there is no folder of patches at {patches}", fix="check PATCHES")

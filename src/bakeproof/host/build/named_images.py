@@ -3,12 +3,23 @@
 from bakeproof.core.errors import BakeproofError
 from bakeproof.host.build.bake import read_targets
 from bakeproof.host.docker.client import Docker
+from bakeproof.host.docker.image_name import looks_like_image
+from bakeproof.host.team.bases import built_images
+from bakeproof.host.team.folder import TEAM, current_team
+
+
+def default_names() -> list[str]:
+    """What a command that is given no image takes: in a team's folder, the team's."""
+    return [TEAM] if current_team() else []
 
 
 def images_named(docker: Docker, name: str) -> list[str]:
-    if any(mark in name for mark in ":/@"):
+    if looks_like_image(name):
         return [name]
+    team = current_team()
     try:
+        if team:
+            return built_images(docker, team, name)
         targets = read_targets(docker, [name])
     except BakeproofError:
         if docker.inspect_image(name) is None:

@@ -104,7 +104,7 @@ def require_disk(docker: Docker, targets: Sequence[Target]) -> None:
 
 
 def _disk_gb(docker: Docker, target: Target) -> int:
-    if docker.inspect_image(target.tags[0]):
+    if any(map(docker.inspect_image, target.tags)):
         return _DISK_GB_TO_REBUILD
     by_backend = dict(_DISK_GB)
     for accelerator in known_accelerators():

@@ -29,6 +29,11 @@ class ImageName:
         return repository + (f"@{self.digest}" if self.digest else f":{self.tag or 'latest'}")
 
 
+def looks_like_image(text: str) -> bool:
+    """As against the name of a bake target."""
+    return any(mark in text for mark in ":/@")
+
+
 def parse_image_name(text: str) -> ImageName | None:
     found = _NAME.fullmatch(text)
     if not found or len(found["repository"]) > _LONGEST_REPOSITORY:

@@ -1,0 +1,83 @@
+"""Checks that every line of a team's Dockerfile can take effect."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from bakeproof.core.errors import BakeproofError
+
+# The team's stage that runs before its packages are installed, and what that stage starts from.
+SYSTEM, BASE = "system", "base"
+# What its last stage starts from.
+PACKAGES = "packages"
+
+_FROM = re.compile(r"\s*FROM\s+(?:--\S+\s+)*(\S+)(?:\s+AS\s+(\S+))?\s*", re.IGNORECASE)
+_USER = re.compile(r"\s*USER\s+(\S+)\s*", re.IGNORECASE)
+
+
+@dataclass
+class _Stage:
+    parent: str
+    name: str
+    line: int
+    user: str = ""
+
+
+def has_system_stage(file: Path) -> bool:
+    """Raises BakeproofError if the stages don't lead from our image to the team's."""
+    try:
+        stages = _stages(file.read_text("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise BakeproofError(f"{file} is not UTF-8: {error}") from None
+    if not stages or _lineage(stages[-1], stages)[-1].parent != PACKAGES:
+        raise BakeproofError(
+            f"the last stage of {file} doesn't start from `{PACKAGES}`, so the image would lack "
+            "the folder's packages and patches",
+            fix=f"begin that stage with `FROM {PACKAGES}`",
+        )
+    for stage in stages:
+        if stage.name in (BASE, PACKAGES):
+            raise BakeproofError(
+                f"{file}:{stage.line}: bakeproof supplies `{stage.name}`", "rename that stage"
+            )
+    system = next((stage for stage in stages if stage.name == SYSTEM), None)
+    if system is None:
+        if unused := next((s for s in stages if s.parent == BASE and not s.name), None):
+            raise BakeproofError(
+                f"{file}:{unused.line}: nothing would use this stage",
+                fix=f"write `FROM {BASE} AS {SYSTEM}`",
+            )
+        return False
+    lineage = _lineage(system, stages)
+    if lineage[-1].parent != BASE:
+        raise BakeproofError(
+            f"{file}:{system.line}: the stage `{SYSTEM}` doesn't start from `{BASE}`",
+            fix="to change the base, set `from` in bakeproof.toml",
+        )
+    user = next((stage.user for stage in lineage if stage.user), "root")
+    if user.partition(":")[0] not in ("root", "0"):
+        raise BakeproofError(
+            f"{file}: `USER {user}` in the stage `{SYSTEM}` would be lost, since packages are "
+            "installed after it as root",
+            fix="move it to the end of the file",
+        )
+    return True
+
+
+def _stages(text: str) -> list[_Stage]:
+    stages: list[_Stage] = []
+    for number, line in enumerate(text.splitlines(), 1):
+        if start := _FROM.fullmatch(line):
+            stages.append(_Stage(start[1].lower(), (start[2] or "").lower(), number))
+        elif stages and (user := _USER.fullmatch(line)):
+            stages[-1].user = user[1]
+    return stages
+
+
+def _lineage(stage: _Stage, stages: list[_Stage]) -> list[_Stage]:
+    """The stage, and those of the file that it is built on."""
+    lineage = [stage]
+    for earlier in reversed(stages[: stages.index(stage)]):
+        if earlier.name == lineage[-1].parent:
+            lineage.append(earlier)
+    return lineage

@@ -1,0 +1,91 @@
+"""Finds a team's folder, and reads its bakeproof.toml."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import tomli
+
+from bakeproof.core.errors import BakeproofError
+from bakeproof.core.text import nearest
+from bakeproof.host.docker.image_name import looks_like_image, parse_image_name, require_tag
+from bakeproof.patch.disabled import parse_disabled
+
+SETTINGS_FILE = "bakeproof.toml"
+# What the folder's image is called where a command takes a target.
+TEAM = "team"
+# The name of a base that is an image, and not one of our targets.
+IMAGE_BASE = "image"
+_SCHEMA = 1
+_KEYS = ("schema", "from", "tag", "disable")
+
+
+@dataclass(frozen=True)
+class TeamFolder:
+    path: Path
+    base: str  # a target, a group of them, or an image
+    tag: str
+    disabled: Mapping[str, str]  # our patches that are turned off, each with the reason
+
+    @property
+    def requirements(self) -> Path:
+        return self.path / "requirements.txt"
+
+    @property
+    def contract(self) -> Path:
+        return self.path / "contract.toml"
+
+    @property
+    def dockerfile(self) -> Path:
+        return self.path / "Dockerfile"
+
+    @property
+    def patches(self) -> Path:
+        return self.path / "patches"
+
+    def lock(self, base: str) -> Path:
+        return self.path / f"{base}.lock"
+
+    def is_own(self, base: str) -> bool:
+        """Whether that is the one base which `from` names."""
+        return base in (self.base, IMAGE_BASE)
+
+    def tag_on(self, base: str) -> str:
+        """On any other base than its own, the tag ends in that base's name."""
+        name = require_tag(self.tag, f"`tag` in {SETTINGS_FILE}")
+        suffix = "" if self.is_own(base) else f"-{base}"
+        tag = f"{os.environ.get('IMAGE') or name.repository}:{name.tag or 'latest'}{suffix}"
+        require_tag(tag, f"IMAGE, and `tag` in {SETTINGS_FILE}")
+        return tag
+
+
+def current_team() -> TeamFolder | None:
+    """The working directory, if it is a team's folder."""
+    return read_team(Path()) if os.path.lexists(SETTINGS_FILE) else None
+
+
+def read_team(path: Path) -> TeamFolder:
+    file = path / SETTINGS_FILE
+    try:
+        settings = tomli.loads(file.read_text("utf-8-sig"))
+    except ValueError as error:
+        raise BakeproofError(f"{file} is not valid TOML in UTF-8: {error}") from None
+    if settings.get("schema", _SCHEMA) != _SCHEMA:
+        raise BakeproofError(
+            f"{file} has schema {settings['schema']!r}; this bakeproof reads schema {_SCHEMA}",
+            fix="use a newer bakeproof",
+        )
+    for key in settings:
+        if key not in _KEYS:
+            meant = nearest(key, _KEYS)
+            fix = f"did you mean `{meant}`?" if meant else f"the keys are {', '.join(_KEYS)}"
+            raise BakeproofError(f"{file}: unknown key `{key}`", fix)
+    for key in ("from", "tag"):
+        if not (isinstance(settings.get(key), str) and settings[key]):
+            raise BakeproofError(f'{file} needs a line {key} = "...", above any [table]')
+    if looks_like_image(settings["from"]) and not parse_image_name(settings["from"]):
+        raise BakeproofError(f"{file}: {settings['from']!r} is not a valid name for an image")
+    require_tag(settings["tag"], f"`tag` in {file}")
+    disabled = parse_disabled(settings.get("disable", {}), f"[disable] in {file}")
+    return TeamFolder(path, settings["from"], settings["tag"], disabled)

@@ -1,0 +1,95 @@
+"""What `new` writes, and what is refused in a team's files before anything is built."""
+
+import re
+
+import pytest
+import yaml
+
+from bakeproof.contract.model import Contract
+from bakeproof.contract.reader import load_contract
+from bakeproof.core.errors import BakeproofError
+from bakeproof.host.team.dockerfile import has_system_stage
+from bakeproof.host.team.folder import read_team
+from support.cli import REPOSITORY, bakeproof
+
+BASE = "registry.example:5000/vllm:1"
+SETTINGS = 'from = "cuda"\ntag = "acme/vllm:1"\n'
+
+
+def test_new_writes_a_few_files_and_overwrites_none(tmp_path):
+    folder = tmp_path / "Our Image"
+    assert bakeproof("new", folder, "--from", BASE).returncode == 0
+    assert len([file for file in folder.rglob("*") if file.is_file()]) <= 12
+    team = read_team(folder)
+    assert (team.base, team.tag, team.disabled) == (BASE, "our-image:latest", {})
+    assert has_system_stage(team.dockerfile)
+    assert load_contract(team.contract) == Contract()
+    assert yaml.safe_load((folder / ".github/workflows/image.yml").read_text())["jobs"]
+
+    team.requirements.write_text("ours")
+    team.contract.unlink()
+    again = bakeproof("new", folder, "--from", BASE)
+    assert again.returncode == 2 and "requirements.txt" in again.stderr
+    assert team.requirements.read_text() == "ours" and not team.contract.exists()
+
+
+@pytest.mark.parametrize(
+    "args", [("--from", 'a"b:1'), ("--from", "custom"), ("--from", BASE, "--tag", "Acme:1")]
+)
+def test_new_refuses_a_bad_name_and_writes_nothing(tmp_path, args):
+    result = bakeproof("new", tmp_path / "team", *args)
+    assert result.returncode == 2 and args[-1] in result.stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (SETTINGS + 'tags = "x"', "unknown key `tags`"),
+        ('tag = "acme"', "needs a line from"),
+        ('from = ["cuda"]\ntag = "acme"', "needs a line from"),
+        ('from = "cuda"\ntag = "acme:1+2"', "can't be an image's tag"),
+        (SETTINGS + '[disable]\n"vllm/001_x" = ""', "without a reason"),
+        (SETTINGS + "schema = 2", "schema 2"),
+        ("from = cuda", "not valid TOML"),
+    ],
+)
+def test_bad_settings_are_named(tmp_path, text, message):
+    (tmp_path / "bakeproof.toml").write_text(text)
+    with pytest.raises(BakeproofError, match=message):
+        read_team(tmp_path)
+
+
+def test_settings_as_windows_saves_them(tmp_path, monkeypatch):
+    monkeypatch.delenv("IMAGE", raising=False)
+    (tmp_path / "bakeproof.toml").write_text(SETTINGS, "utf-8-sig", newline="\r\n")
+    team = read_team(tmp_path)
+    assert [team.tag_on(base) for base in ("cuda", "cpu")] == ["acme/vllm:1", "acme/vllm:1-cpu"]
+
+
+@pytest.mark.parametrize(
+    ("text", "outcome"),
+    [
+        ("FROM packages\nRUN python - <<END\nfrom os import path\nEND", False),
+        ("FROM base AS system\nFROM golang AS tool\nfrom packages as a\nFROM a\nUSER 1", True),
+        ("ENV A=1", "doesn't start from `packages`"),
+        ("FROM packages\nFROM debian", "doesn't start from `packages`"),
+        ("FROM base\nRUN true\nFROM packages", "nothing would use this stage"),
+        ("FROM debian AS system\nFROM packages", "doesn't start from `base`"),
+        ("FROM base AS system\nUSER app\nFROM packages", "`USER app` .* would be lost"),
+        ("FROM debian AS base\nFROM packages", "bakeproof supplies `base`"),
+    ],
+)
+def test_a_dockerfiles_lines_take_effect_or_are_refused(tmp_path, text, outcome):
+    (file := tmp_path / "Dockerfile").write_text(text)
+    if isinstance(outcome, bool):
+        assert has_system_stage(file) is outcome
+    else:
+        with pytest.raises(BakeproofError, match=outcome):
+            has_system_stage(file)
+
+
+def test_the_help_names_every_variable():
+    declared = re.findall(r'^variable "(\w+)"', (REPOSITORY / "docker-bake.hcl").read_text(), re.M)
+    named = set(re.findall(r"\w+", bakeproof("build", "--help").stdout))
+    assert set(declared) - named == {"BAKEPROOF_SOURCE", "WHEELS"}  # `build` sets these itself
