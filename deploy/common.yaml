@@ -43,6 +43,9 @@ services:
   server:
     extends: service
     environment:
+      # Compiled kernels and other caches go under HOME, where each recipe mounts a volume. A new
+      # volume takes this folder's mode, so any UID can write to it.
+      HOME: /var/tmp
       VLLM_HOST_IP: 127.0.0.1
     shm_size: 2g
     volumes:

@@ -5,7 +5,6 @@ name: vllm-cpu
 x-server: &server
   extends: { file: common.yaml, service: server }
   network_mode: service:pod
-  volumes: ["kv:/kv"]
 
 x-environment: &environment
   OMP_NUM_THREADS: ${THREADS:-1}
@@ -18,6 +17,7 @@ services:
 
   prefill:
     <<: *server
+    volumes: ["kv:/kv", "prefill-cache:/var/tmp"]
     environment:
       <<: *environment
       HEALTH_URL: http://127.0.0.1:8100/health
@@ -29,6 +29,7 @@ services:
 
   decode:
     <<: *server
+    volumes: ["kv:/kv", "decode-cache:/var/tmp"]
     environment:
       <<: *environment
       HEALTH_URL: http://127.0.0.1:8200/health
@@ -49,6 +50,8 @@ services:
       --prefill http://127.0.0.1:8100 --decode http://127.0.0.1:8200
 
 volumes:
+  prefill-cache:
+  decode-cache:
   # Nothing is ever evicted from it, so it fills up in a long trial.
   kv:
     driver_opts: { type: tmpfs, device: tmpfs, o: "mode=1777,size=2g" }

@@ -25,6 +25,7 @@ services:
 
   prefill:
     <<: *server
+    volumes: ["prefill-cache:/var/tmp"]
     depends_on:
       lmcache: { condition: service_healthy }
     environment:
@@ -38,6 +39,7 @@ services:
 
   decode:
     <<: *server
+    volumes: ["decode-cache:/var/tmp"]
     depends_on:
       lmcache: { condition: service_healthy }
     environment:
@@ -58,3 +60,7 @@ services:
     command: >-
       vllm-router --host 0.0.0.0 --vllm-pd-disaggregation --kv-connector nixl
       --prefill http://127.0.0.1:8100 --decode http://127.0.0.1:8200
+
+volumes:
+  prefill-cache:
+  decode-cache:

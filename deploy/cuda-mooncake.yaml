@@ -16,6 +16,7 @@ services:
 
   prefill:
     <<: *server
+    volumes: ["prefill-cache:/var/tmp"]
     environment:
       CUDA_VISIBLE_DEVICES: ${PREFILL_GPU:-0}
       HEALTH_URL: http://127.0.0.1:8100/health
@@ -27,6 +28,7 @@ services:
 
   decode:
     <<: *server
+    volumes: ["decode-cache:/var/tmp"]
     environment:
       CUDA_VISIBLE_DEVICES: ${DECODE_GPU:-1}
       HEALTH_URL: http://127.0.0.1:8200/health
@@ -44,3 +46,7 @@ services:
     command: >-
       vllm-router --host 0.0.0.0 --vllm-pd-disaggregation --kv-connector mooncake
       --prefill http://127.0.0.1:8100 8998 --decode http://127.0.0.1:8200
+
+volumes:
+  prefill-cache:
+  decode-cache:

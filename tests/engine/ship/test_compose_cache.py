@@ -1,0 +1,33 @@
+"""Each server of a Compose recipe keeps what it compiles."""
+
+import pytest
+
+from bakeproof.host.demo.group import describe
+from support.cli import REPOSITORY
+from support.serving import ARBITRARY_USER, recipe_services
+
+RECIPES = sorted(
+    {file.stem for file in (REPOSITORY / "deploy").glob("*.yaml")} - {"common", "no-network"}
+)
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_each_server_has_a_volume_of_its_own_for_a_home(docker, recipe):
+    services, homes = recipe_services(docker, recipe), set()
+    for server in (services["prefill"], services["decode"]):
+        at = {mount["target"]: mount for mount in server["volumes"]}
+        assert "/model" in at
+        home = at[server["environment"]["HOME"]]
+        assert home["type"] == "volume"
+        homes.add(home["source"])
+    assert len(homes) == 2
+
+
+def test_any_user_can_write_there_and_the_next_container_finds_it(docker, debian_image, tmp_path):
+    group = describe(docker, "cpu", debian_image, tmp_path, RUN_AS=ARBITRARY_USER)
+    run = ("run", "--rm", "--pull=never", "--no-TTY", "prefill", "sh", "-c")
+    try:
+        group.compose(*run, "mkdir ~/.cache && echo compiled > ~/.cache/kernel")
+        assert group.compose(*run, "cat ~/.cache/kernel").stdout == "compiled\n"
+    finally:
+        group.remove()
