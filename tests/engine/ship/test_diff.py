@@ -4,6 +4,8 @@ import tarfile
 
 import pytest
 
+from bakeproof.check.report.model import Report, dump_report
+from bakeproof.core.support import Feature, FeatureStatus
 from bakeproof.host.diff.layers import image_layers
 from support.cli import bakeproof
 from support.ship_images import distribution, ledger, report
@@ -87,6 +89,33 @@ def test_an_inherited_report_is_not_taken_for_the_images_own(images, pair):
     assert diff(pair[0], derived)["findings"] is None
     checked = diff("--check", pair[0], derived)["findings"]
     assert ("entrypoint", None, "error") in rows(checked, "check")
+
+
+def test_features_and_configuration(images, pair):
+    def build(steps, **statuses):
+        rows = tuple(Feature(name, FeatureStatus(status)) for name, status in statuses.items())
+        stored = dump_report(Report("tiny", "given", features=rows))
+        return images.build("scratch", steps=steps, report=stored)
+
+    old = build("ENV A=1 HF_TOKEN=first-secret", audio="absent", video="works", ray="works")
+    steps = 'ENV B=2 HF_TOKEN=second-secret\nUSER 1000\nENTRYPOINT ["vllm", "serve"]'
+    new = build(steps, audio="works", video="broken", ray="works")
+
+    found = diff(old, new)
+    assert rows(found["features"]) == [("audio", "absent", "works"), ("video", "works", "broken")]
+    assert rows(found["config"]) == [
+        ("ENTRYPOINT", None, '["vllm", "serve"]'),
+        ("ENV A", "1", None),
+        ("ENV B", None, "2"),
+        ("ENV HF_TOKEN", "***", "***"),
+        ("USER", "root", "1000"),
+    ]
+    assert bakeproof("diff", old, new).stdout.splitlines()[:3] == [
+        "Features",
+        "  lost     video  (works -> broken)",
+        "  gained   audio  (absent -> works)",
+    ]
+    assert diff(pair[0], new)["features"] is None
 
 
 def test_an_image_of_another_architecture(images):

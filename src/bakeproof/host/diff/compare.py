@@ -1,11 +1,15 @@
 """Describes two images, and lists the differences."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from bakeproof.check.finding import Finding
+from bakeproof.check.image.system import Config
+from bakeproof.core.escape import redacted
 from bakeproof.core.image_paths import RECORDS_FOLDER
+from bakeproof.doctor.redaction import HIDDEN, SECRET_NAME
 from bakeproof.host.check.image_check import check_image
 from bakeproof.host.diff.layers import Layer, Pull, image_layers, pull_between
 from bakeproof.host.diff.packages import python_packages, system_packages
@@ -26,6 +30,11 @@ class Contents:
     patches: Mapping[str, str]
     # None when the image holds no report of its own.
     findings: tuple[Finding, ...] | None
+    # USER, ENTRYPOINT, CMD, WORKDIR, and `ENV NAME` for each variable.
+    config: Mapping[str, str] = field(default_factory=dict)
+    # The status of each. Empty when no report of its own lists them.
+    features: Mapping[str, str] = field(default_factory=dict)
+    devices: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -53,6 +62,10 @@ class Difference:
     patches: list[Change]
     findings: list[FindingChange] | None
     pull: Pull
+    config: Sequence[Change] = ()
+    # None unless both images list them.
+    features: list[Change] | None = None
+    devices: list[Change] | None = None
 
 
 def diff_images(docker: Docker, old: str, new: str, check: bool = False) -> Difference:
@@ -74,11 +87,15 @@ def compare(old: Contents, new: Contents) -> Difference:
         patches=_changes(old.patches, new.patches),
         findings=findings,
         pull=pull_between(old.layers, new.layers),
+        config=list(map(_without_secrets, _changes(old.config, new.config))),
+        features=_changes(old.features, new.features) if old.features and new.features else None,
+        devices=_changes(old.devices, new.devices) if old.devices and new.devices else None,
     )
 
 
 def _read(docker: Docker, name: str, check: bool) -> Contents:
-    image_id = docker.require_image(name)["Id"]
+    description = docker.require_image(name)
+    image_id = description["Id"]
     layers = image_layers(docker, image_id)
     with image_files(docker, image_id) as files:
         report = None
@@ -95,7 +112,27 @@ def _read(docker: Docker, name: str, check: bool) -> Contents:
             system_packages(files),
             {entry.label: entry.sha256 for entry in stored_patches(files)},
             report.findings if report else None,
+            _settings(Config.from_docker(description)),
+            {row.name: row.status.value for row in report.features} if report else {},
+            {row.name: row.status.value for row in report.devices} if report else {},
         )
+
+
+def _settings(config: Config) -> dict[str, str]:
+    settings = {f"ENV {name}": value for name, value in config.env.items()}
+    settings |= {"USER": config.user or "root", "WORKDIR": config.workdir}
+    commands = {"ENTRYPOINT": config.entrypoint, "CMD": config.cmd}
+    return settings | {name: json.dumps(words) for name, words in commands.items() if words}
+
+
+def _without_secrets(change: Change) -> Change:
+    """A difference is often posted where the image itself can't be pulled."""
+    is_secret = SECRET_NAME.search(change.name.removeprefix("ENV "))
+
+    def hide(value: str | None) -> str | None:
+        return value and (HIDDEN if is_secret else redacted(value))
+
+    return Change(change.name, hide(change.old), hide(change.new))
 
 
 def _report_is_last(layers: tuple[Layer, ...]) -> bool:

@@ -2,10 +2,11 @@
 
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from bakeproof.core.support import FeatureStatus
 from bakeproof.core.text import human_size, printable
 from bakeproof.host.diff.compare import Change, Difference, FindingChange
 from bakeproof.host.diff.layers import Pull
@@ -30,6 +31,9 @@ def as_json(difference: Difference) -> dict[str, Any]:
         "python_packages": [asdict(change) for change in difference.python],
         "system_packages": [asdict(change) for change in difference.system],
         "patches": [asdict(change) for change in difference.patches],
+        "config": [asdict(change) for change in difference.config],
+        "features": _optional_rows(difference.features),
+        "devices": _optional_rows(difference.devices),
         "findings": findings,
         "pull": {
             "new_bytes": pull.new_bytes,
@@ -40,8 +44,16 @@ def as_json(difference: Difference) -> dict[str, Any]:
     }
 
 
+def _optional_rows(changes: Sequence[Change] | None) -> list[dict[str, Any]] | None:
+    return None if changes is None else [asdict(change) for change in changes]
+
+
 def as_text(difference: Difference) -> str:
+    old, new = difference.old, difference.new
     lines = [
+        *_support("Features", "works", difference.features, old.features, new.features),
+        *_support("Devices", "supported", difference.devices, old.devices, new.devices),
+        *_section("Configuration", _versions(difference.config)),
         *_section("Python packages", _versions(difference.python)),
         *_section("System packages", _versions(difference.system)),
         *_section("Patches", [f"{_sign(one)} {one.name}" for one in difference.patches]),
@@ -53,6 +65,28 @@ def as_text(difference: Difference) -> str:
 
 def _section(title: str, rows: Sequence[str]) -> list[str]:
     return [title, *(f"  {row}" for row in rows)] if rows else [f"{title}: no change"]
+
+
+def _support(
+    title: str, good: str, changes: Sequence[Change] | None, *tables: Mapping[str, str]
+) -> list[str]:
+    """What is lost comes first. Where neither image has the table, nothing is said."""
+    if changes is None:
+        reason = "only one image has a report of its own that lists them; pass --check"
+        return [f"{title}: not compared, since {reason}"] if any(tables) else []
+
+    def word(change: Change) -> str:
+        if FeatureStatus.NOT_CHECKED.value in (change.old, change.new):
+            return "changed"
+        return "lost" if change.old == good else "gained" if change.new == good else "changed"
+
+    rows = [
+        f"{kind:7}  {one.name}  ({one.old or 'not listed'} -> {one.new or 'not listed'})"
+        for kind in ("lost", "gained", "changed")
+        for one in changes
+        if word(one) == kind
+    ]
+    return _section(title, rows)
 
 
 def _sign(change: Change | FindingChange) -> str:
