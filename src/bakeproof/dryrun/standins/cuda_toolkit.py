@@ -14,6 +14,7 @@ DRIVER, NVML = "libcuda.so.1", "libnvidia-ml.so.1"
 RUNTIME = "libcudart"
 _REPLACED = (RUNTIME, "libcublas", "libcublasLt")
 _MAJORS = (12, 13)
+_SYSTEM_FOLDERS = ("usr/local/cuda*/lib64", "usr/lib/*-linux-gnu", "usr/lib64")
 _TORCH_CUDA = re.compile(r"^cuda\b[^=\n]*= *['\"](\d+)\.(\d+)", re.MULTILINE)
 _DRIVER_NAME = re.compile(rb"\bcu(?!File)[A-Z]\w+")
 _NVML_NAME = re.compile(rb"\bnvml[A-Z]\w+")
@@ -83,9 +84,7 @@ def _find_library(soname: str, installed: Sequence[Elf], site_folders: Sequence[
     folders = [
         *filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":")),
         *(Path(folder, "../..") for folder in site_folders),  # as in a conda environment
-        *sorted(Path("/usr/local").glob("cuda*/lib64")),
-        f"/usr/lib/{platform.machine()}-linux-gnu",
-        "/usr/lib64",
+        *(folder for pattern in _SYSTEM_FOLDERS for folder in sorted(Path("/").glob(pattern))),
     ]
     for library in (*installed, *_libraries(Path(folder, soname) for folder in folders)):
         if library.soname == soname:

@@ -11,8 +11,7 @@ typedef struct {
     int math_mode, pointer_mode;
 } Handle;
 
-// A descriptor is opaque, so any size will do. The other is sizeof(cublasLtMatmulHeuristicResult_t).
-enum { DESCRIPTOR_BYTES = 256, HEURISTIC_RESULT_BYTES = 96 };
+enum { HEURISTIC_RESULT_BYTES = 96 };  // of cublasLtMatmulHeuristicResult_t
 
 EXPORT BlasStatus bakeproof_cublas_gap(const char *function) {
     gap("%s", function);
@@ -81,8 +80,9 @@ EXPORT BlasStatus cublasGetPointerMode_v2(Handle *handle, int *mode) {
     return BLAS_SUCCESS;
 }
 
+// Nothing reads a descriptor, so it only needs an address of its own.
 EXPORT BlasStatus cublasLtMatmulPreferenceCreate(void **descriptor) {
-    *descriptor = calloc(1, DESCRIPTOR_BYTES);
+    *descriptor = malloc(1);
     return BLAS_SUCCESS;
 }
 

@@ -52,7 +52,13 @@ EXPORT Status cuLaunchKernel(const void *kernel, unsigned grid_x, unsigned grid_
     return use_kernel(kernel);
 }
 ALIAS(cuLaunchKernel, cuLaunchKernel_ptsz);
-ALIAS(cuLaunchKernel, cuLaunchCooperativeKernel);
+
+EXPORT Status cuLaunchCooperativeKernel(const void *kernel, unsigned grid_x, unsigned grid_y,
+                                        unsigned grid_z, unsigned block_x, unsigned block_y,
+                                        unsigned block_z, unsigned shared_memory, void *stream,
+                                        void **arguments) {
+    return use_kernel(kernel);
+}
 
 EXPORT Status cuLaunchKernelEx(const void *configuration, const void *kernel, void **arguments,
                                void **extra) {
@@ -76,7 +82,8 @@ enum { REGISTERS = 32, RESIDENT_BLOCKS = 1, BLOCKS_PER_CLUSTER = 2 };
 
 EXPORT Status cuFuncSetAttribute(const void *kernel, FunctionAttribute which, int value) {
     Status status = use_kernel(kernel);
-    bool is_too_much = which == FUNCTION_MAX_DYNAMIC_SHARED_SIZE_BYTES && value > gpu()->shared_memory;
+    bool is_too_much =
+        which == FUNCTION_MAX_DYNAMIC_SHARED_SIZE_BYTES && value > gpu()->shared_memory;
     return status == SUCCESS && is_too_much ? INVALID_VALUE : status;
 }
 
@@ -124,14 +131,13 @@ typedef struct {
 
 EXPORT Status cudaFuncGetAttributes(FunctionAttributes *attributes, const void *kernel) {
     Verdict verdict = judge_kernel(kernel);
-    FunctionAttributes found = {
+    *attributes = (FunctionAttributes){
         .max_threads_per_block = attribute(MAX_THREADS_PER_BLOCK),
         .registers = REGISTERS,
         .ptx_version = verdict.architecture,
         .binary_version = verdict.architecture,
         .max_dynamic_shared_bytes = attribute(MAX_SHARED_MEMORY_PER_BLOCK),
     };
-    *attributes = found;
     return remember(verdict.status);
 }
 

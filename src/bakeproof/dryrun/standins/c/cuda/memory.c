@@ -84,7 +84,9 @@ void return_memory(size_t size) {
     pthread_mutex_unlock(&lock);
 }
 
-static size_t rounded_up(size_t number) { return (number + GRANULARITY - 1) / GRANULARITY * GRANULARITY; }
+static size_t rounded_up(size_t number) {
+    return (number + GRANULARITY - 1) / GRANULARITY * GRANULARITY;
+}
 
 static void *map_aligned(size_t size) {
     size_t length = rounded_up(size);

@@ -3,7 +3,7 @@
 
 #include "status.h"
 
-// The driver and the runtime number the first three alike.
+// The driver and the runtime give these the same numbers.
 typedef enum { UNREGISTERED = 0, HOST_MEMORY = 1, DEVICE_MEMORY = 2 } MemoryType;
 
 typedef enum {

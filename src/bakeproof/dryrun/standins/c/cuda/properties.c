@@ -67,7 +67,7 @@ static Status fill(char *properties, int device, bool is_13) {
         size_t offset = is_13 ? FIELDS[n].offset_in_13 : FIELDS[n].offset_in_12;
         size_t value = attribute(FIELDS[n].attribute);
         if (offset != ABSENT) {
-            memcpy(properties + offset, &value, FIELDS[n].size);  // Both machines are little-endian.
+            memcpy(properties + offset, &value, FIELDS[n].size);  // little-endian, on both machines
         }
     }
     return remember(check_device(device));

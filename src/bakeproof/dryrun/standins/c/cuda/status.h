@@ -25,7 +25,8 @@ typedef enum {
 } Status;
 
 // Exports `function` under another name too, such as the one for per-thread default streams.
-#define ALIAS(function, name) EXPORT extern __typeof(function) name __attribute__((alias(#function)))
+#define ALIAS(function, name) \
+    EXPORT extern __typeof(function) name __attribute__((alias(#function)))
 
 // Stores a result that the caller may have declined, by passing NULL.
 #define SET_OPTIONAL(pointer, value) \

@@ -82,7 +82,9 @@ EXPORT Status cuStreamSynchronize(Stream *stream) {
 }
 ALIAS(cuStreamSynchronize, cuStreamQuery);
 
-EXPORT Status cudaStreamSynchronize(Stream *stream) { return remember(cuStreamSynchronize(stream)); }
+EXPORT Status cudaStreamSynchronize(Stream *stream) {
+    return remember(cuStreamSynchronize(stream));
+}
 ALIAS(cudaStreamSynchronize, cudaStreamSynchronize_ptsz);
 ALIAS(cudaStreamSynchronize, cudaStreamQuery);
 

@@ -1,0 +1,25 @@
+"""Runs another of these programs on the stand-ins.
+
+usage: on_pretended_gpu.py DEVICE NAME [ARGUMENT...]
+"""
+
+import os
+import site
+import sys
+import tempfile
+from pathlib import Path
+
+sys.path.insert(0, "/source")
+
+from bakeproof.dryrun.hook import events
+from bakeproof.dryrun.plan import Plan
+from bakeproof.dryrun.standins.choice import set_up
+
+device, name, *arguments = sys.argv[1:]
+folder = Path(tempfile.mkdtemp())
+plan = Plan(sys.executable, None, "", tuple(site.getsitepackages()), device, "/standins")
+setup = set_up(plan, folder / "standins")
+(folder / "trace").touch()
+env = {**os.environ, **setup.env, **setup.prepend, events.TRACE_VARIABLE: str(folder / "trace")}
+program = Path(__file__).with_name(f"{name}.py")
+os.execve(sys.executable, [sys.executable, program, *arguments], env)

@@ -1,0 +1,378 @@
+"""The pretended GPU, called through its facades as PyTorch calls them, in a toy environment."""
+
+import json
+import os
+import struct
+import subprocess
+import sys
+import textwrap
+
+import pytest
+from elftools.elf.elffile import ELFFile
+
+from bakeproof.dryrun.hook import events
+from bakeproof.dryrun.plan import Plan
+from bakeproof.dryrun.standins import cuda
+from bakeproof.dryrun.standins.setup import NoStandin
+from bakeproof.dryrun.trace import Trace
+from bakeproof.elf.dynamic import read_elf
+from bakeproof.elf.writer import Symbol, write_library
+from bakeproof.host.tools.standins import compiled_standins
+from bakeproof.profiles.devices import DEVICES, find_device
+from support.dists import write_files
+from support.fatbins import fatbin
+from support.native import OTHER_MACHINE, gcc, needs_gcc
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it runs in a Linux image")
+
+MACHINE = os.uname().machine
+GPUS = [device for device in DEVICES if device.accelerator == "cuda"]
+INVALID_VALUE, OUT_OF_MEMORY, NO_DEVICE, INVALID_DEVICE = 1, 2, 100, 101
+NO_KERNEL_IMAGE, PTX_TOO_NEW, NOT_SUPPORTED, WHILE_CAPTURING = 209, 222, 801, 900
+EXPORTS = {
+    "libcudart": ["cudaMalloc", "cudaDeviceSynchronize", "cudaIpcGetMemHandle"],
+    "libcublas": ["cublasCreate_v2", "cublasSgemm_v2_64", "cublasSdot_v2"],
+    "libcublasLt": ["cublasLtMatmul"],
+}
+PRELUDE = """
+import json, os
+from ctypes import *
+runtime, driver, nvml = CDLL(None), CDLL("libcuda.so.1"), CDLL("libnvidia-ml.so.1")
+
+def output(function, kind, *after):
+    value = kind()
+    assert function(byref(value), *after) == 0
+    return value
+
+def allocate(size):
+    return output(runtime.cudaMalloc, c_void_p, c_size_t(size))
+
+def free_memory():
+    return output(runtime.cudaMemGetInfo, c_size_t, byref(c_size_t())).value
+
+def answer(*values):
+    print(json.dumps(values))
+"""
+
+
+class ToyImage:
+    def __init__(self, folder, version):
+        self.folder, self.site = folder, folder / "site"
+        files = {
+            "torch/version.py": f"cuda: Optional[str] = '{version}'\n",
+            "nvidia/include/cuda.h": "CUresult cuMemAlloc(); CUresult cuMulticastCreate();",
+            "pynvml.py": '_nvmlGetFunctionPointer("nvmlDeviceGetFanSpeed")',
+        }
+        write_files(self.site, files)
+        for stem, names in EXPORTS.items():
+            soname = f"{stem}.so.{version.partition('.')[0]}"
+            symbols = [Symbol(name, returns=35, version=soname) for name in names]
+            write_library(self.site / "nvidia/lib" / soname, soname, symbols)
+
+    def set_up(self, device="h100"):
+        plan = Plan("", None, "", (str(self.site),), device, str(compiled_standins(MACHINE)))
+        return cuda.set_up(plan, find_device(device), self.folder / "standins")
+
+    def run(self, code, device="h100", **env):
+        """What the code passes to `answer`."""
+        setup = self.set_up(device)
+        self.trace = Trace(self.folder / "trace")
+        env = {**setup.env, **setup.prepend, events.TRACE_VARIABLE: str(self.trace.path), **env}
+        command = [sys.executable, "-Sc", PRELUDE + textwrap.dedent(code)]
+        result = subprocess.run(command, env=env, capture_output=True, text=True)
+        assert result.returncode == 0, result.stderr
+        return json.loads(result.stdout)
+
+
+@pytest.fixture(autouse=True)
+def no_settings_of_this_machine(monkeypatch):
+    for name in ("NVIDIA_REQUIRE_CUDA", "CUDA_VERSION", "CUDA_VISIBLE_DEVICES", "LD_LIBRARY_PATH"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def image(tmp_path):
+    return ToyImage(tmp_path, "13.0")
+
+
+@pytest.mark.parametrize("gpu", GPUS, ids=lambda gpu: gpu.name)
+def test_the_driver_and_nvml_describe_the_device(image, gpu):
+    code = """
+        handle, name = c_void_p(), create_string_buffer(96)
+        nvml.nvmlInit_v2()
+        nvml.nvmlDeviceGetHandleByIndex_v2(0, byref(handle))
+        nvml.nvmlDeviceGetName(handle, name, 96)
+        numbers = [output(driver.cuDeviceGetAttribute, c_int, n, 0).value for n in (75, 76, 16, 97)]
+        answer(name.value.decode(), output(driver.cuDeviceTotalMem_v2, c_size_t, 0).value, *numbers)
+    """
+    expected = [*divmod(gpu.capability, 10), gpu.cores, gpu.shared_memory]
+    assert image.run(code, gpu.name) == [gpu.product, gpu.memory_gib << 30, *expected]
+    assert image.trace.events() == []
+
+
+@pytest.mark.parametrize(
+    ("version", "function", "size"),
+    [("12.8", "cudaGetDeviceProperties_v2", 1032), ("13.0", "cudaGetDeviceProperties", 1008)],
+)
+def test_properties_fill_the_structure_of_the_toolkit(tmp_path, version, function, size):
+    code = f"""
+        properties = create_string_buffer(b"x" * 2000, 2000)
+        runtime.{function}(properties, 0)
+        answer(len(properties.raw.rstrip(b"x")), *(c_int * 2).from_buffer(properties, 360))
+    """
+    assert ToyImage(tmp_path, version).run(code, "l40s") == [size, 8, 9]
+
+
+def test_refusals_that_a_gpu_makes_too_are_no_gaps(image):
+    code = """
+        host = create_string_buffer(8)
+        answer(
+            runtime.cudaMalloc(byref(c_void_p()), c_size_t(81 << 30)),
+            runtime.cudaFree(host),
+            driver.cuPointerGetAttribute(byref(c_void_p()), 3, host),
+            runtime.cudaSetDevice(1),
+            runtime.cudaGetLastError(),
+            runtime.cudaGetLastError(),
+        )
+    """
+    expected = [OUT_OF_MEMORY, INVALID_VALUE, INVALID_VALUE, INVALID_DEVICE, INVALID_DEVICE, 0]
+    assert image.run(code) == expected
+    assert image.trace.events() == []
+
+
+def test_an_image_that_hides_every_gpu_gets_none(image):
+    code = "answer(runtime.cudaGetDeviceCount(byref(c_int())))"
+    assert image.run(code, CUDA_VISIBLE_DEVICES="") == [NO_DEVICE]
+
+
+def test_what_is_not_written_fails_and_is_noted(image):
+    code = """
+        answer(
+            runtime.cudaIpcGetMemHandle(),
+            runtime.cudaGetLastError(),
+            driver.cuMulticastCreate(),
+            driver.cuDeviceGetAttribute(byref(c_int()), 9999, 0),
+            nvml.nvmlDeviceGetFanSpeed(),
+            runtime.cublasSdot_v2(),
+        )
+    """
+    assert image.run(code) == [NOT_SUPPORTED] * 4 + [3, 15]
+    assert set(image.trace.texts(events.UNSUPPORTED)) == {
+        *("cudaIpcGetMemHandle", "cuMulticastCreate", "device attribute 9999"),
+        *("nvmlDeviceGetFanSpeed", "cublasSdot_v2"),
+    }
+
+
+def test_listed_functions_succeed_and_are_no_gaps(image):
+    functions = ("cudaDeviceSynchronize", "cublasSgemm_v2_64", "cublasLtMatmul")
+    assert image.run(f"answer(*(runtime[name]() for name in {functions}))") == [0, 0, 0]
+    assert image.trace.events() == []
+
+
+def test_a_driver_function_that_only_a_library_names_is_defined(image):
+    path = image.site / "plugin.so"
+    write_library(path, None, needed=["libcuda.so.1"], imports=["cuNewerThanTheHeader_v3"])
+    assert image.run(f"answer(CDLL('{path}').cuNewerThanTheHeader_v3())") == [NOT_SUPPORTED]
+
+
+def test_a_look_up_finds_the_form_that_the_caller_expects(image):
+    code = """
+        def address(name, version):
+            found = c_void_p()
+            driver.cuGetProcAddress_v2(name, byref(found), version, c_uint64(), None)
+            return found.value
+        same = lambda found, function: found == cast(function, c_void_p).value
+        answer(
+            same(address(b"cuMemAlloc", 12000), driver.cuMemAlloc_v2),
+            same(address(b"cuStreamGetCtx", 12000), driver.cuStreamGetCtx),
+            same(address(b"cuStreamGetCtx", 12050), driver.cuStreamGetCtx_v2),
+            same(address(b"cuMulticastCreate", 12010), driver.cuMulticastCreate),
+            address(b"cuAbsent", 12000) is None,
+        )
+    """
+    assert image.run(code) == [True] * 5
+
+
+@needs_gcc
+def test_a_library_linked_to_the_real_runtime_gets_the_stand_in(image):
+    folder, path = image.site / "nvidia/lib", image.site / "user.so"
+    source = "int use(void) { void *p; return cudaMalloc(&p, 8L) + cudaDeviceSynchronize(); }"
+    links = (folder / "libcudart.so.13", f"-Wl,--disable-new-dtags,-rpath,{folder}")
+    gcc(path, source, "-std=gnu89", "-shared", "-fPIC", *links)
+    assert image.run(f"answer(CDLL('{path}').use())") == [0]
+
+
+def test_memory_is_counted_and_copied_but_takes_no_room(image):
+    code = """
+        import resource
+        before, size = free_memory(), 512 << 20
+        source, target, cache = allocate(size), allocate(size), allocate(60 << 30)
+        taken = before - free_memory()
+        runtime.cudaMemset(cache, 0, c_size_t(60 << 30))
+        runtime.cudaMemcpy(c_void_p(source.value + size - 5), b"hello", c_size_t(5), 1)
+        runtime.cudaMemcpy(target, source, c_size_t(size), 3)
+        copied = string_at(target.value + size - 5, 5).decode()
+        runtime.cudaMemset(c_void_p(target.value + 1), 0, c_size_t(size - 2))
+        cleared = string_at(target.value + size - 5, 5).decode()
+        pages = int(open("/proc/self/statm").read().split()[1])
+        for block in (source, target, cache):
+            runtime.cudaFree(block)
+        answer(taken, copied, cleared, before - free_memory(), pages * resource.getpagesize() >> 20)
+    """
+    *results, resident_mib = image.run(code)
+    assert results == [61 << 30, "hello", "\0\0\0\0o", 0]
+    assert resident_mib < 200
+
+
+def test_threads_allocate_at_once(image):
+    code = """
+        from concurrent.futures import ThreadPoolExecutor
+        before = free_memory()
+        with ThreadPoolExecutor(8) as pool:
+            statuses = set(pool.map(lambda n: runtime.cudaFree(allocate(n)), range(1, 2000)))
+        answer(*statuses, before - free_memory())
+    """
+    assert image.run(code) == [0, 0]
+
+
+def test_a_capture_spreads_by_events_and_forbids_waiting(image):
+    code = """
+        first, joined, other = (output(runtime.cudaStreamCreate, c_void_p) for _ in range(3))
+        event = output(runtime.cudaEventCreate, c_void_p)
+        runtime.cudaStreamBeginCapture(first, 0)
+        runtime.cudaEventRecord(event, first)
+        runtime.cudaStreamWaitEvent(joined, event, 0)
+        during = [runtime.cudaStreamSynchronize(stream) for stream in (first, joined, other)]
+        runtime.cudaStreamEndCapture(first, byref(c_void_p()))
+        answer(*during, runtime.cudaStreamSynchronize(joined))
+    """
+    assert image.run(code) == [WHILE_CAPTURING, WHILE_CAPTURING, 0, 0]
+
+
+def cubin(architecture, abi):
+    flags = architecture << 8 if abi >= 8 else architecture
+    return struct.pack("<8sB39xI12x", b"\x7fELF\2\1\1\x41", abi, flags)
+
+
+def ptx(version, target):
+    return f".version {version}\n.target {target}\n".encode()
+
+
+@pytest.mark.parametrize(
+    ("device", "code", "status"),
+    [
+        ("h100", fatbin("sm_80", "sm_90a"), 0),
+        ("l40s", fatbin("sm_80"), 0),
+        ("a100", fatbin("sm_86"), NO_KERNEL_IMAGE),
+        ("a100", fatbin("sm_90", "ptx_90:8.0"), NO_KERNEL_IMAGE),
+        ("h100", fatbin("sm_80"), NO_KERNEL_IMAGE),
+        ("b200", fatbin("sm_80", "ptx_80:9.0"), 0),
+        ("b200", fatbin("sm_80", "ptx_80:9.1"), PTX_TOO_NEW),
+        ("b200", fatbin("sm_100", "ptx_80:9.1"), 0),
+        ("b200", fatbin("ptx_90a:8.0"), NO_KERNEL_IMAGE),
+        ("b300", fatbin("sm_100f"), 0),
+        ("b300", fatbin("sm_100a"), NO_KERNEL_IMAGE),
+        ("rtx5090", fatbin("ptx_100f:9.0"), NO_KERNEL_IMAGE),
+        ("gb10", fatbin("sm_120"), 0),
+        ("t4", fatbin("lto_90"), 0),
+        ("h100", cubin(90, abi=7), 0),
+        ("h100", cubin(100, abi=8), NO_KERNEL_IMAGE),
+        ("b200", cubin(100, abi=8), 0),
+        ("b200", ptx("8.0", "sm_90"), 0),
+        ("b200", ptx("8.0", "sm_90a"), NO_KERNEL_IMAGE),
+        ("h100", ptx("9.9", "sm_90"), PTX_TOO_NEW),
+    ],
+    ids=lambda value: "code" if isinstance(value, bytes) else None,
+)
+def test_code_loads_only_where_a_gpu_could_run_it(image, device, code, status):
+    program = f"answer(driver.cuModuleLoadData(byref(c_void_p()), {code!r}))"
+    assert image.run(program, device) == [status]
+    assert bool(image.trace.texts(events.NO_KERNEL)) == bool(status)
+
+
+@pytest.mark.parametrize(
+    ("device", "stated", "status"),
+    [("h100", "", PTX_TOO_NEW), ("h100", "cuda>=12.8 brand=tesla", 0), ("b200", "", 0)],
+)
+def test_the_driver_is_the_oldest_that_suits_the_image_and_the_gpu(
+    tmp_path, monkeypatch, device, stated, status
+):
+    monkeypatch.setenv("NVIDIA_REQUIRE_CUDA", stated)
+    program = f"answer(driver.cuModuleLoadData(byref(c_void_p()), {ptx('8.7', 'sm_80')!r}))"
+    assert ToyImage(tmp_path, "12.6").run(program, device) == [status]
+
+
+@needs_gcc
+@pytest.mark.parametrize(("device", "status"), [("h100", 0), ("a100", NO_KERNEL_IMAGE)])
+def test_a_launch_names_the_library_that_has_no_code(image, device, status):
+    source = f"""
+        static const unsigned char code[] = {{{",".join(map(str, fatbin("sm_90")))}}};
+        static const struct {{ int magic, version; const void *code; }} w = {{0x466243B1, 1, code}};
+        void *__cudaRegisterFatBinary(const void *);
+        void kernel(void) {{}}
+        void add(void) {{ __cudaRegisterFunction(__cudaRegisterFatBinary(&w), kernel); }}
+    """
+    path = gcc(image.site / "kernels.so", source, "-std=gnu89", "-shared", "-fPIC")
+    code = f"""
+        library = CDLL("{path}")
+        library.add()
+        asked = runtime.cudaFuncGetAttributes(create_string_buffer(144), library.kernel)
+        noted = os.path.getsize(os.environ["BAKEPROOF_TRACE"])
+        answer(asked, noted, runtime.cudaLaunchKernel(library.kernel), runtime.cudaGetLastError())
+    """
+    assert image.run(code, device) == [status, 0, status, status]
+    assert image.trace.texts(events.NO_KERNEL) == ((str(path),) if status else ())
+
+
+@pytest.mark.parametrize(
+    ("files", "reason"),
+    [
+        ({"torch/version.py": "cuda = None\n"}, "not built for CUDA"),
+        ({"torch/version.py": "cuda = '11.8'\n"}, "CUDA 12 and 13"),
+        ({"torch/version.py": "cuda = '14.0'\n"}, "CUDA 12 and 13"),
+        ({}, "no PyTorch"),
+    ],
+)
+def test_an_image_that_they_do_not_fit_gets_the_reason(image, files, reason):
+    (image.site / "torch/version.py").unlink()
+    write_files(image.site, files)
+    with pytest.raises(NoStandin, match=reason):
+        image.set_up()
+
+
+def test_a_missing_library_is_not_replaced(image, monkeypatch):
+    monkeypatch.setattr("bakeproof.dryrun.standins.cuda_toolkit._SYSTEM_FOLDERS", ())
+    (image.site / "nvidia/lib/libcublas.so.13").rename(image.folder / "libcublas.so.13")
+    with pytest.raises(NoStandin, match=r"libcublas\.so\.13 was not found"):
+        image.set_up()
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(image.folder))
+    assert "libcublas.so.13" in image.set_up().prepend["LD_PRELOAD"]
+
+
+def test_the_other_machines_build_has_the_same_functions():
+    here, other = (read_elf(compiled_standins(m) / cuda.LIBRARY) for m in (MACHINE, OTHER_MACHINE))
+    assert other.machine == OTHER_MACHINE
+    assert other.exports().default == here.exports().default
+
+
+def test_the_arm_forwarder_passes_its_name_to_the_function_that_it_imports(tmp_path):
+    # Enough of them that the code and the word that it reads are pages apart.
+    symbols = [Symbol(f"cuFunction{number}", calls="gap") for number in range(500)]
+    with write_library(tmp_path / "a.so", "a.so", symbols, "aarch64").open("rb") as file:
+        elf = ELFFile(file)
+        (relocation,) = elf.get_section_by_name(".rela.dyn").iter_relocations()
+        text = elf.get_section_by_name(".text")
+        defined = [s for s in elf.get_section_by_name(".dynsym").iter_symbols() if s["st_size"]]
+        assert len(defined) == len(symbols)
+        for symbol in defined:
+            address = symbol["st_value"]
+            code = text.data()[address - text["sh_addr"] :]
+            _, _, adr, adrp, ldr, _ = struct.unpack_from("<6I", code)
+            assert code[8 + immediate(adr) :].startswith(symbol.name.encode() + b"\0")
+            page = (address + 12 >> 12) + immediate(adrp) << 12
+            assert page + (ldr >> 10 & 0xFFF) * 8 == relocation["r_offset"]
+
+
+def immediate(instruction):
+    """Of ADR and ADRP, where it isn't negative."""
+    return (instruction >> 5 & 0x7FFFF) << 2 | instruction >> 29 & 3
