@@ -46,6 +46,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="move a tag even though it loses an architecture",
     )
+    add(
+        "--compression",
+        choices=("gzip", "zstd"),
+        help="of the layers (default: gzip); zstd needs Docker 23 or containerd 1.5 to pull",
+    )
     add("--username", help="log in as this user (default: what `docker login` stored)")
     add("--password-stdin", action="store_true", help="read the password from standard input")
     add("--password", "-p", help=argparse.SUPPRESS)
@@ -54,7 +59,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.join and (args.names or args.to or args.contract):
+    if args.join and (args.names or args.to or args.contract or args.compression):
         raise BakeproofError("--join takes only receipts: they name the images and where they go")
     if not args.join and not args.names:
         raise BakeproofError(
@@ -65,7 +70,13 @@ def run(args: argparse.Namespace) -> int:
     # Joining talks to the registry alone, so it needs no engine.
     docker = Docker() if args.join else engine.connect()
     publisher = Publisher(
-        docker, login, contract, args.insecure, args.allow_fewer_architectures, args.dry_run
+        docker,
+        login,
+        contract,
+        args.insecure,
+        args.allow_fewer_architectures,
+        args.dry_run,
+        args.compression or "gzip",
     )
     if args.join:
         receipt = publisher.join([one for file in args.join for one in read_staged(file)])

@@ -11,6 +11,8 @@ import pytest
 
 from bakeproof.core.errors import BakeproofError
 from bakeproof.host.docker.client import Docker
+from bakeproof.host.docker.image_files import image_files
+from bakeproof.host.docker.scratch_container import archive_of
 from bakeproof.host.publish.candidate import find_candidates
 from bakeproof.host.publish.publisher import Publisher
 from bakeproof.host.publish.receipt import read_staged
@@ -120,6 +122,38 @@ def test_two_architectures(docker, images, server, path, amd64, arm64):
         "v1-r1": release["digest"],
         "v1-r2": fewer["digest"],
     }
+
+
+def test_zstd_layers(docker, images, server, path, amd64):
+    # Two equal layers, which `docker save` stores once.
+    image = images.build(amd64, {"twice": ""}, "COPY --link files /\nCOPY --link files /")
+    layers = docker.require_image(image)["RootFS"]["Layers"]
+    assert len(set(layers)) < len(layers)
+    repository = f"{server.address}/{path}"
+    publish(image, "--to", repository)
+    (release,) = publish(image, "--to", repository, "--compression=zstd")["releases"]
+    assert release["revision"] == "v1-r2"
+    for layer in server.manifest(path, release["images"]["linux/amd64"])["layers"]:
+        assert layer["mediaType"] == "application/vnd.oci.image.layer.v1.tar+zstd"
+        assert server.blob(path, layer["digest"]).startswith(b"\x28\xb5\x2f\xfd")
+
+    (again,) = publish(image, "--to", f"{repository}:other", "--compression=zstd")["releases"]
+    assert again["images"] == release["images"]
+    assert "only receipts" in refused("--join", "receipt.json", "--compression=zstd")
+
+
+def test_the_engine_unpacks_zstd_layers(docker, images, server, path, tmp_path):
+    # Imported, since the engine would not pull a layer that its build cache still holds.
+    files = CONTENT | CONTRACT | {"/noise": os.urandom(16).hex()}
+    archive, image = tmp_path / "root.tar", images.name()
+    archive.write_bytes(archive_of({name: text.encode() for name, text in files.items()}))
+    docker.run("import", str(archive), image)
+    publish(image, "--to", f"{server.address}/{path}", "--compression=zstd")
+    docker.run("rmi", image)
+    images.tags.append(f"{server.address}/{path}:v1")
+    assert "Pull complete" in docker.run("pull", images.tags[-1]).stdout
+    with image_files(docker, images.tags[-1]) as pulled:
+        assert pulled.read("/noise") == files["/noise"].encode()
 
 
 def test_dry_run(server, path, amd64):

@@ -18,7 +18,7 @@ from bakeproof.host.tools import programs
 
 CERTIFICATE_FOLDERS = ("/etc/docker/certs.d", "~/.docker/certs.d")
 RUN_AGAIN = "run the same command again once it answers; what was uploaded is kept"
-_TIMEOUT_SECONDS = 600
+TIMEOUT_SECONDS = 600
 # crane exits 1 whatever went wrong, and registries word their errors as they like. Its log has
 # the status of each reply.
 _LOGGED_REPLY = re.compile(r"^[\d/]+ [\d:]+ <-- (\d{3}) (\S+)", re.MULTILINE)
@@ -55,11 +55,11 @@ class Crane:
         self._insecure = insecure or is_loopback(self._host)
         self._has_tls = False
 
-    def run(self, *args: str) -> bytes | None:
+    def run(self, *args: str, timeout: float | None = TIMEOUT_SECONDS) -> bytes | None:
         """What `crane ARGS` prints, or None if the registry has no such thing."""
         if not self._insecure and not self._has_tls:
             self._require_tls()
-        outcome = self._call(args, self._login)
+        outcome = self._call(args, self._login, timeout)
         if outcome.output is not None:
             return outcome.output
         last = outcome.replies[-1] if outcome.replies else None
@@ -69,7 +69,7 @@ class Crane:
 
     def _require_tls(self) -> None:
         """Unasked, crane falls back to plain HTTP on private addresses. Look with no login."""
-        outcome = self._call(("digest", str(self._destination)), None)
+        outcome = self._call(("digest", str(self._destination)), None, TIMEOUT_SECONDS)
         if not outcome.replies:
             raise self._failure(outcome)
         if any(reply.url.scheme != "https" for reply in outcome.replies):
@@ -79,7 +79,7 @@ class Crane:
             )
         self._has_tls = True
 
-    def _call(self, args: tuple[str, ...], login: Login | None) -> _Outcome:
+    def _call(self, args: tuple[str, ...], login: Login | None, timeout: float | None) -> _Outcome:
         command = [str(programs.ensure("crane")), "--verbose", f"--insecure={self._insecure}"]
         with tempfile.TemporaryDirectory(prefix="bakeproof-crane-") as scratch:
             env = {**os.environ, **lend_login(Path(scratch), os.environ, self._host, login)}
@@ -90,11 +90,11 @@ class Crane:
                     env=env,
                     stdin=subprocess.DEVNULL,
                     capture_output=True,
-                    timeout=_TIMEOUT_SECONDS,
+                    timeout=timeout,
                 )
             except subprocess.TimeoutExpired:
                 raise BakeproofError(
-                    f"{self._host} did not answer in {_TIMEOUT_SECONDS} s", fix=RUN_AGAIN
+                    f"{self._host} did not answer in {timeout} s", fix=RUN_AGAIN
                 ) from None
         log = result.stderr.decode(errors="replace")
         replies = [

@@ -24,6 +24,7 @@ class Publisher:
     insecure: bool = False
     allow_fewer_architectures: bool = False
     dry_run: bool = False
+    compression: str = "gzip"
     _repositories: dict[str, Repository] = field(default_factory=dict, init=False)
 
     def publish(self, candidates: Sequence[Candidate]) -> Receipt:
@@ -33,7 +34,10 @@ class Publisher:
     def stage(self, candidates: Sequence[Candidate]) -> Receipt:
         self._guard_login(candidates)
         # Asking the registry first reports a wrong password before the minutes of checking.
-        staged = [find_staged(self._repository(one.destination), one) for one in candidates]
+        staged = [
+            find_staged(self._repository(one.destination), one, self.compression)
+            for one in candidates
+        ]
         for candidate in candidates:
             check_again(self.docker, candidate, self.contract)
         if not self.dry_run:
@@ -54,7 +58,11 @@ class Publisher:
     def _stage(self, candidate: Candidate) -> Staged:
         destination = candidate.destination
         return stage(
-            self.docker, self._repository(destination), self._login(destination), candidate
+            self.docker,
+            self._repository(destination),
+            self._login(destination),
+            candidate,
+            self.compression,
         )
 
     def _release(self, staged: Sequence[Staged]) -> Receipt:

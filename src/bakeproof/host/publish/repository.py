@@ -1,4 +1,4 @@
-"""Manifests, blobs and tags in one repository. Layers are left to `docker push`."""
+"""Manifests, blobs and tags in one repository."""
 
 import hashlib
 import json
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from bakeproof.core.errors import BakeproofError
-from bakeproof.host.publish.crane import Crane
+from bakeproof.host.publish.crane import TIMEOUT_SECONDS, Crane
 from bakeproof.host.publish.destination import Destination
 from bakeproof.host.publish.login import Login
 
@@ -97,20 +97,30 @@ class Repository:
         return self._json(self._must("blob", self._at(digest)))
 
     def put_manifest(
-        self, manifest: Manifest, tag: str | None = None, blobs: Sequence[bytes] = ()
+        self,
+        manifest: Manifest,
+        tag: str | None = None,
+        blobs: Sequence[bytes] = (),
+        layers: Sequence[Path] = (),
     ) -> None:
-        """Whatever it refers to must be among `blobs`, or in the repository already."""
+        """Whatever it refers to must be given here, or be in the repository already.
+
+        `layers` are files in TMPDIR, named by their hashes. They are moved away.
+        """
         # crane reads an index's entries from the layout, even those that it won't upload.
         entries = [self._must("manifest", self._at(entry["digest"])) for entry in manifest.entries]
         with tempfile.TemporaryDirectory(prefix="bakeproof-layout-") as folder:
             _write_layout(Path(folder), manifest, [*blobs, *entries])
-            self._must("push", folder, self._at(tag or manifest.digest))
+            for layer in layers:
+                layer.rename(Path(folder, "blobs/sha256", layer.name))
+            timeout = None if layers else TIMEOUT_SECONDS
+            self._must("push", folder, self._at(tag or manifest.digest), timeout=timeout)
 
     def _at(self, reference: str) -> str:
         return f"{self.name}{'@' if ':' in reference else ':'}{reference}"
 
-    def _must(self, *args: str) -> bytes:
-        output = self._crane.run(*args)
+    def _must(self, *args: str, timeout: float | None = TIMEOUT_SECONDS) -> bytes:
+        output = self._crane.run(*args, timeout=timeout)
         if output is None:
             raise BakeproofError(
                 f"the registry answered 404 for {args[-1]}",

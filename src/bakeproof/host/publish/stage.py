@@ -2,7 +2,10 @@
 
 import subprocess
 import sys
+import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from bakeproof.core.errors import BakeproofError
@@ -18,12 +21,14 @@ from bakeproof.host.publish.repository import (
     CONFIG,
     INDEX,
     MANIFEST,
+    Descriptor,
     Manifest,
     Repository,
     blob_descriptor,
     encode,
 )
 from bakeproof.host.publish.sbom import make_sbom
+from bakeproof.host.publish.zstd_layers import export_as_zstd
 from bakeproof.host.tools.state import progress
 
 # Marks a staged index as complete, and says which local image it was made from.
@@ -45,10 +50,11 @@ class Staged:
     digest: str | None
 
 
-def find_staged(repository: Repository, candidate: Candidate) -> Staged:
+def find_staged(repository: Repository, candidate: Candidate, compression: str) -> Staged:
     """What an earlier run left. Its digest is None unless that run got to the end."""
     architecture = candidate.platform.partition("/")[2]
-    short_id = candidate.image_id.partition(":")[2][:12]
+    image_id = candidate.image_id.partition(":")[2]
+    short_id = image_id[:12] if compression == "gzip" else f"{image_id[:7]}-{compression}"
     tag = f"staged-{candidate.destination.tag}-{architecture}-{short_id}"
     index = repository.manifest(tag)
     complete = index and index.annotations.get(IMAGE_ID) == candidate.image_id
@@ -57,28 +63,26 @@ def find_staged(repository: Repository, candidate: Candidate) -> Staged:
 
 
 def stage(
-    docker: Docker, repository: Repository, login: Login | None, candidate: Candidate
+    docker: Docker,
+    repository: Repository,
+    login: Login | None,
+    candidate: Candidate,
+    compression: str,
 ) -> Staged:
-    staged = find_staged(repository, candidate)
+    staged = find_staged(repository, candidate, compression)
     if staged.digest:
         return staged
     destination = candidate.destination
     sbom = make_sbom(docker, candidate.image_id, destination.repository, destination.tag)
-    _push_layers(docker, login, candidate, f"{repository.name}:{staged.tag}")
-    manifest, config = _read_pushed(repository, candidate, staged.tag)
-
-    # The patches are known only once the image is built. Editing the configuration here adds
-    # their label with no new layer and no timestamp, so one image always gives one digest.
-    labels = {**candidate.labels, PATCHES: ",".join(candidate.patches)}
-    config["config"] = {**(config.get("config") or {}), "Labels": labels}
-    annotations = {key: labels[key] for key in labels if key.startswith(_ANNOTATED_LABELS)}
-    layers = [
-        {**layer, "mediaType": layer["mediaType"].replace(_DOCKER_LAYER, _OCI_LAYER)}
-        for layer in manifest.document["layers"]
-    ]
-    config_entry = blob_descriptor(encode(config), CONFIG)
-    image = Manifest.of(MANIFEST, config=config_entry, layers=layers, annotations=annotations)
-    repository.put_manifest(image, blobs=[encode(config)])
+    if compression == "zstd":
+        with tempfile.TemporaryDirectory(prefix="bakeproof-layers-") as folder:
+            config, layers = export_as_zstd(docker, candidate, Path(folder))
+            progress(f"pushing {candidate.name} ({candidate.platform})")
+            image = _put_image(repository, candidate, config, layers, [*Path(folder).iterdir()])
+    else:
+        _push_layers(docker, login, candidate, f"{repository.name}:{staged.tag}")
+        config, layers = _read_pushed(repository, candidate, staged.tag)
+        image = _put_image(repository, candidate, config, layers)
 
     platform = {key: config[key] for key in ("os", "architecture", "variant") if config.get(key)}
     index = Manifest.of(
@@ -87,10 +91,28 @@ def stage(
             {**image.descriptor, "platform": platform},
             attach_sbom(repository, image, sbom),
         ],
-        annotations={**annotations, IMAGE_ID: candidate.image_id},
+        annotations={**image.annotations, IMAGE_ID: candidate.image_id},
     )
     repository.put_manifest(index, staged.tag)
     return Staged(staged.destination, staged.platform, staged.tag, index.digest)
+
+
+def _put_image(
+    repository: Repository,
+    candidate: Candidate,
+    config: dict[str, Any],
+    layers: list[Descriptor],
+    files: Sequence[Path] = (),
+) -> Manifest:
+    # The patches are known only once the image is built. Editing the configuration here adds
+    # their label with no new layer and no timestamp, so one image always gives one digest.
+    labels = {**candidate.labels, PATCHES: ",".join(candidate.patches)}
+    labelled = encode({**config, "config": {**(config.get("config") or {}), "Labels": labels}})
+    annotations = {key: labels[key] for key in labels if key.startswith(_ANNOTATED_LABELS)}
+    entry = blob_descriptor(labelled, CONFIG)
+    image = Manifest.of(MANIFEST, config=entry, layers=layers, annotations=annotations)
+    repository.put_manifest(image, blobs=[labelled], layers=files)
+    return image
 
 
 def _push_layers(docker: Docker, login: Login | None, candidate: Candidate, name: str) -> None:
@@ -129,7 +151,7 @@ def _push_layers(docker: Docker, login: Login | None, candidate: Candidate, name
 
 def _read_pushed(
     repository: Repository, candidate: Candidate, tag: str
-) -> tuple[Manifest, dict[str, Any]]:
+) -> tuple[dict[str, Any], list[Descriptor]]:
     manifest = repository.manifest(tag)
     # The containerd image store pushes an index even for one architecture.
     if manifest and candidate.platform in manifest.images:
@@ -137,7 +159,10 @@ def _read_pushed(
     if manifest and "config" in manifest.document:
         config = repository.json_blob(manifest.document["config"]["digest"])
         if tuple(config["rootfs"]["diff_ids"]) == candidate.layers:
-            return manifest, config
+            return config, [
+                {**layer, "mediaType": layer["mediaType"].replace(_DOCKER_LAYER, _OCI_LAYER)}
+                for layer in manifest.document["layers"]
+            ]
     raise BakeproofError(
         f"{repository.name}:{tag} is not the image that was just pushed there",
         fix="make sure that this host and the engine reach the same registry under that name",
