@@ -20,6 +20,7 @@ KITS = {
     "wheel-installer": ("tools/Dockerfile", [SOURCE / "install/wheels.py"]),
     "wheel-kit": ("tools/Dockerfile", [SOURCE / "install/wheels.py", SOURCE / "install/layers.py"]),
     "install-kit": ("Dockerfile", [SOURCE / "install/overlay.py"]),
+    "packages-kit": ("Dockerfile", [SOURCE / "install/staged.py"]),
     "elf-kit": ("cann-rehearsal/Dockerfile", [DOCKERFILES / "cann-rehearsal/write_toolkit.py"]),
 }
 CHANGES_WITH_A_RELEASE = ("__init__.py", "check/", "cli/", "contract/", "patch/", "profiles/")
@@ -101,16 +102,16 @@ def test_the_steps_load_from_their_kit_alone(stage, tmp_path):
 
 
 def test_each_install_step_mounts_the_smallest_kit():
-    smallest = {"wheels": "installer", "overlay": "install-kit"}
+    smallest = {"wheels": "installer", "overlay": "install-kit", "staged": "packages-kit"}
     steps = [
         (step[1], re.findall(r"from=([\w-]+)", line))
         for dockerfile in DOCKERFILES.rglob("Dockerfile")
         for line in instructions(dockerfile)
-        if (step := re.search(r"bakeproof\.install\.(wheels|overlay) ", line))
+        if (step := re.search(r"bakeproof\.install\.(wheels|overlay|staged) ", line))
     ]
     assert {module for module, _ in steps} == set(smallest)
     for module, mounts in steps:
-        assert mounts == [smallest[module], "plan"]
+        assert mounts == [smallest[module], "wheels" if module == "staged" else "plan"]
 
 
 def test_the_rehearsal_mounts_one_more_file_which_imports_no_other():

@@ -3,7 +3,7 @@ import pytest
 from bakeproof.core.errors import BakeproofError
 from bakeproof.host.build import lock
 from bakeproof.install.layers import split
-from bakeproof.install.lockfile import read_requirements
+from bakeproof.install.lockfile import needs_lock, read_lock, read_requirements
 from bakeproof.install.pins import Pin, needed_by, parse_lock
 from support.index import add_wheel, serve_index
 
@@ -84,3 +84,78 @@ def test_bad_requirements_are_named(tmp_path, text, complaint):
     (tmp_path / "wanted.txt").write_text(text)
     with pytest.raises(BakeproofError, match=complaint):
         read_requirements(tmp_path / "wanted.txt")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "mine @ http://127.0.0.1:1/mine-1.0-py3-none-any.whl",
+        "mine-1.0-py3-none-any.whl",
+        "./mine",
+        "-e .",
+        "git+http://127.0.0.1:1/mine",
+        "--extra-index-url http://127.0.0.1:1/simple",
+    ],
+)
+def test_what_the_index_cannot_give_is_refused_by_name(source, line):
+    source.file.write_text(f"lib\n{line}\n")
+    assert needs_lock(source.file)
+    for job in (lambda: lock.update(source, {}), lambda: read_requirements(source.file)):
+        with pytest.raises(BakeproofError) as refusal:
+            job()
+        assert line in refusal.value.message
+    assert not source.lock.exists()
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        ("lib\r\n".encode("utf-16"), "line.in isn't UTF-8"),
+        (b"# caf\xe9\nlib", "line.in isn't UTF-8"),
+        (b"lib==${V:-1.0}", r"V:-1\.0.* starts no variable"),
+        (b"# machines: \nlib", "no value for `# machines:`"),
+        (b"# machines: amd64\nlib", "'amd64' is no value"),
+        (b"# python: three\nlib", "'three' is no value"),
+        (b"# dependencies: false\nlib", "'false' is no value"),
+        (b"# python: 3.12\n# python: 3.13\nlib", "twice"),
+        (b"# Python: 3.12\nlib", "`# Python:` is no setting"),
+        (b"# machine: x86_64\nlib", "`# machine:` is no setting"),
+        (b"# project: gone.toml", "can't read .*gone.toml"),
+        (b"# project: line.in\nlib", "not TOML"),
+    ],
+)
+def test_a_source_that_cannot_be_used_is_named_with_the_cause(tmp_path, content, complaint):
+    (tmp_path / "line.in").write_bytes(content)
+    with pytest.raises(BakeproofError, match=complaint):
+        lock.update(lock.LockSource.read(tmp_path / "line.in"), {})
+
+
+def test_settings_as_people_type_them_and_a_plain_project(source, tmp_path):
+    project = '[project]\nname = "a"\ndependencies = ["lib; python_version == \'3.10\'"]\n'
+    (tmp_path / "a.toml").write_text(project)
+    source.file.write_bytes(b"#python:3.10 \r\n  # project :  a.toml\r\n# Note: fine\r\n")
+    lock.update(lock.LockSource.read(source.file), {})
+    assert [pin.name for pin in read_lock(source.lock)] == ["lib"]
+
+
+@pytest.mark.parametrize("line", ["other @ file:///other.whl", "other>=1", "--no-index", "======="])
+def test_a_line_added_to_a_lock_makes_it_stale_and_is_not_built(source, line):
+    lock.update(source, {"VERSION": "2.0"})
+    source.lock.write_text(f"{source.lock.read_text()}{line}\n")
+    assert not lock.is_current(source, {"VERSION": "2.0"})
+    with pytest.raises(BakeproofError, match="is not a pinned version"):
+        read_lock(source.lock)
+
+
+def test_lock_says_what_moved(source):
+    lock.update(source, {"VERSION": "1.0"})
+    assert lock.update(source, {"VERSION": "2.0"}) == ["moved app 1.0 -> 2.0", "removed intel 1.0"]
+
+
+def test_a_lock_that_mixes_cuda_12_and_13_is_not_written(source, tmp_path):
+    add_wheel(tmp_path / "index", "nvidia-cuda-runtime", "13.0")
+    add_wheel(tmp_path / "index", "cupy-cuda12x", "1.0")
+    source.file.write_text("nvidia-cuda-runtime\ncupy-cuda12x")
+    with pytest.raises(BakeproofError, match="mixes CUDA 12 and 13"):
+        lock.update(source, {})
+    assert not source.lock.exists()

@@ -187,6 +187,7 @@ def test_a_refused_login_is_not_printed(team, private, capfd, line, password):
         ("lib==${NOT_SET}", "txt:2 uses .*NOT_SET"),
         ("--extra-index-url http://bob:${NOT_SET}@127.0.0.1:1/", "uses .*NOT_SET"),
         ("svn+http://127.0.0.1:1/a", "txt:2: can't fetch svn"),
+        ("mine @ http://bob:two words@127.0.0.1:1/a.whl", "^requirements.txt:2: the URL has a"),
         ("-r requirements.txt", "includes itself"),
         (f"lib --hash=sha256:{'0' * 64}", "no file with the given hash"),
         ("other @ mine/mine-1.0-py3-none-any.whl", "holds mine, not other"),
@@ -358,6 +359,25 @@ def test_a_fork_of_another_release_needs_that_release(team, fork):
     team.lock(line, "vllm==0.33.0")
     assert team.build().vllm_version == "0.33.0"
     assert (team.value("vllm"), (team.venv.site / "vllm/_C.abi3.so").read_text()) == ("2", "older")
+
+
+def test_a_fork_is_not_laid_over_a_release_that_it_was_not_compared_with(team, fork):
+    add_wheel(team.index, "vllm", "0.35.0")
+    with pytest.raises(BakeproofError, match=r"over vLLM 0\.35\.0"):
+        team.lock(fork, "vllm>0.34.0")
+
+
+def test_a_fork_with_no_tags_is_taken_with_a_warning(team, fork, capfd):
+    shutil.rmtree(fork / ".git")
+    team.lock(fork)
+    assert "nothing shows that it changes only Python" in capfd.readouterr().err
+
+
+def test_another_tools_lock_is_left_alone(team):
+    team.lock_file.write_text("lib==1.0\n")
+    with pytest.raises(BakeproofError, match="didn't write"):
+        team.lock("lib")
+    assert team.lock_file.read_text() == "lib==1.0\n"
 
 
 def test_a_fork_that_changes_a_kernel_is_refused(team, fork):

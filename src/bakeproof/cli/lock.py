@@ -11,6 +11,8 @@ from bakeproof.host.docker import engine
 from bakeproof.host.docker.client import Docker
 from bakeproof.host.requirements import locking
 from bakeproof.host.requirements.base import Base
+from bakeproof.host.team.folder import current_team
+from bakeproof.host.team.locks import lock_team
 from bakeproof.host.tools.state import progress
 
 
@@ -25,12 +27,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if team := current_team():
+        return lock_team(team, args.names, bases.choice(args.bases), args.check, args.upgrade)
     if args.names == ["custom"] and os.environ.get("BASE_IMAGE"):
         return _lock_custom(args)
     if not Path(BAKE_FILE).is_file():
         raise BakeproofError(
             f"no {BAKE_FILE} in this folder",
-            fix="go to your recipes; `bakeproof init DIR` makes some",
+            fix="go to your recipes; `bakeproof new DIR` or `bakeproof init DIR` makes some",
         )
     files = sorted([*Path().glob("*.in"), *Path("dockerfiles").rglob("*.in")])
     # That one is for setuptools.

@@ -36,11 +36,18 @@ class Indexes:
     def _trusted(self) -> list[str]:
         return [*network.trusted_hosts(), *self.requirements.option("--trusted-host")]
 
-    def uv(self, arguments: Sequence[str], folder: Path, failure: str, fix: str) -> list[str]:
+    def uv(
+        self,
+        arguments: Sequence[str],
+        folder: Path,
+        failure: str,
+        fix: str,
+        links: Sequence[str] = (),
+    ) -> list[str]:
         """Gives uv's warnings. Logins go by its environment, where other users can't see them."""
         self.requirements.require_variables()
         option = self.requirements.option
-        links = option("--find-links")
+        links = [*option("--find-links"), *links]
         env = {
             "UV_DEFAULT_INDEX": "".join(self._default),
             "UV_INDEX": " ".join(option("--extra-index-url")),
@@ -100,6 +107,10 @@ class Indexes:
     def _login(self, url: str) -> tuple[str, str] | None:
         option = self.requirements.option
         known = [url, *option("--extra-index-url"), *option("--find-links"), *self._default]
+        # uv reads these by itself.
+        known += " ".join(
+            os.environ.get(name, "") for name in ("UV_INDEX", "UV_EXTRA_INDEX_URL")
+        ).split()
         same_server = [one for one in known if urls.origin(one) == urls.origin(url)]
 
         def shared_length(other: str) -> int:

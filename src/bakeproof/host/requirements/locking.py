@@ -22,12 +22,14 @@ from bakeproof.host.tools.state import progress
 from bakeproof.install.lockfile import ARCHIVES, read_text
 from bakeproof.install.pins import Pin
 
+_HEADER = "# Written by `bakeproof lock` from "
+
 
 def run(
     requirements: Path, lock: Path, base: Base, check: bool = False, upgrade: bool = False
 ) -> int:
     """What `bakeproof lock` does for one lock. Gives the exit status."""
-    if not upgrade and is_current(requirements, lock, base):
+    if not upgrade and (check or lock.exists()) and is_current(requirements, lock, base):
         print(f"current  {lock}")
         return EXIT_OK
     if check:
@@ -44,6 +46,11 @@ def print_written(lock: Path, moves: Sequence[str]) -> None:
         print(f"  {printable(line)}")
 
 
+def is_ours(lock: Path) -> bool:
+    """Other tools also write a requirements.lock."""
+    return lock.is_file() and _HEADER.encode() in lock.read_bytes()
+
+
 def is_current(requirements: Path, lock: Path, base: Base) -> bool:
     """Needs no network and no login: the header holds a digest of the inputs and of the rest."""
     found = reader.read(requirements)
@@ -55,8 +62,11 @@ def is_current(requirements: Path, lock: Path, base: Base) -> bool:
 
 def update(requirements: Path, lock: Path, base: Base, upgrade: bool = False) -> list[str]:
     """Keeps the versions, commits and hashes already locked where they fit. Says what moved."""
-    if lock.resolve() == requirements.resolve():
-        raise BakeproofError(f"{lock} would be its own lock", fix="rename it to end in .txt")
+    if lock.exists() and lock.stat().st_size and not is_ours(lock):
+        raise BakeproofError(
+            f"bakeproof didn't write {lock}, and won't replace it",
+            fix="rename it, or the requirements file",
+        )
     found = reader.read(requirements)
     old = TeamLock.parse(read_text(lock)) if lock.exists() else TeamLock()
     first, *others = _own_machine_first(base.platforms())
@@ -80,8 +90,7 @@ def update(requirements: Path, lock: Path, base: Base, upgrade: bool = False) ->
         fork=own.fork,
     )
     body = new.render()
-    header = f"# Written by `bakeproof lock` from {requirements.name}.\n"
-    write_file(lock, f"{header}{_digest(found, base, body)}\n{body}")
+    write_file(lock, f"{_HEADER}{requirements.name}.\n{_digest(found, base, body)}\n{body}")
     forks = ([one.fork] if one.fork else [] for one in (old, new))
     return [
         *pin_sets.moves(old.pins, new.pins),
@@ -135,6 +144,12 @@ def _solve(found: Requirements, platform: Platform, earlier: TeamLock, fetch_all
         for warning in solution.warnings if fetch_all else ():
             progress(warning)
     pins = [*given.pins, *from_index]
+    moved_to = next((pin.version for pin in pins if pin.name == "vllm"), None)
+    if given.fork and moved_to and moved_to.partition("+")[0] != given.fork.version:
+        raise BakeproofError(
+            f"{given.fork.source} would be laid over vLLM {moved_to}, which no line names",
+            fix="name the release that the fork started from with a line `vllm==VERSION`",
+        )
     require_one_cuda(
         found.file.name,
         added={pin.name: pin.version for pin in pins},

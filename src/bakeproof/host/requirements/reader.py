@@ -231,6 +231,12 @@ def _checked_location(location: str, text: str, where: str, folder: Path) -> Pat
     path = _local_path(location, folder)
     if path is None:
         require_url(location, f"{where}: the requirement's address")
+        # Not quoted, since a space in a password would hide the login from redaction.
+        if len(location.split()) > 1:
+            raise BakeproofError(
+                f"{where}: the URL has a space in it, or a word beside it",
+                fix="write `name @ URL`, and a space as %20",
+            )
         if urlsplit(location).scheme not in _SCHEMES:
             raise BakeproofError(
                 f"{where}: can't fetch {location}", fix=f"use a path, or {', '.join(_SCHEMES)}"

@@ -66,7 +66,7 @@ def resolve(
             requires = _without_urls(wheel.requires, given)
             stub = write_stub(stubs, wheel.name, wheel.version, wheel.extras, requires)
             limits.append(f"{wheel.name} @ {stub.as_uri()}")
-        exact = [_stand_in(name, one, stubs) for name, one in kept.items()]
+        exact = [_stand_in(name, one, wanted, stubs) for name, one in kept.items()]
         versions = {**preferred, **{name: one.version for name, one in kept.items()}}
         files = {
             "requirements": [str(one) for one in wanted],
@@ -80,14 +80,12 @@ def resolve(
         command += [
             f"--{kind}={kind}" for kind in ("constraints", "overrides", "excludes") if files[kind]
         ]
-        if is_loose:
-            links = [*indexes.requirements.option("--find-links"), str(stubs)]
-            command += [f"--find-links={link}" for link in links]
         warnings = indexes.uv(
             command,
             folder,
             failure=f"can't resolve {indexes.requirements.file} for {platform}",
             fix="the base's packages keep their versions: to move one, give it a line of its own",
+            links=[stubs.as_uri()] if is_loose else [],
         )
         solution = (folder / "solution.txt").read_text()
     for line in lines_that_pin_nothing(solution):
@@ -123,22 +121,24 @@ def _parsed(lines: Iterable[str]) -> list[Requirement]:
 
 
 def _without_urls(requires: Sequence[str], given: set[str]) -> list[str]:
-    lines = []
-    for line in requires:
-        for needed in _parsed([line]):
-            if needed.url and canonicalize_name(needed.name) in given:
-                needed.url = None
-                line = str(needed)
-        lines.append(line)
-    return lines
+    """Those packages have been fetched already."""
+    parsed = _parsed(requires)
+    for needed in parsed:
+        if canonicalize_name(needed.name) in given:
+            needed.url = None
+    return list(map(str, parsed))
 
 
-def _stand_in(name: str, held: Held, stubs: Path) -> str:
+def _stand_in(name: str, held: Held, wanted: Sequence[Wanted], stubs: Path) -> str:
     """A vendor's build is on no index, and what it lacks already isn't the team's to add."""
     if held.requires is None:
         return f"{name}=={held.version}"
     of_extras = [str(r) for r in _parsed(held.requires) if "extra" in str(r.marker) and not r.url]
-    stub = write_stub(stubs, name, str(Version(held.version)), held.extras, of_extras)
+    extras = set(held.extras)
+    if held.published_as:
+        extras = {extra for one in wanted if one.name == name for extra in one.extras}
+        of_extras = [f"{held.published_as}[{extra}]; extra == '{extra}'" for extra in extras]
+    stub = write_stub(stubs, name, str(Version(held.version)), extras, of_extras)
     return f"{name} @ {stub.as_uri()}"
 
 

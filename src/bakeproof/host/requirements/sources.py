@@ -2,8 +2,7 @@
 
 import sys
 import zipfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -96,36 +95,27 @@ def _from_tree(
     found = trees.hash_of(location) if isinstance(location, Path) else ""
     commit = locked.commit if locked else ""
 
-    def keys(commit: str) -> list[str]:
-        """Of a fork, and of a wheel."""
-        return [
-            store.key_of(found, commit, subdirectory, x) for x in (release, [platform.python_minor])
-        ]
+    def key(made_for: str) -> str:
+        return store.key_of(found, commit, subdirectory, made_for)
 
-    if (found or commit) and (cached := next(filter(None, map(store.find, keys(commit))), None)):
+    as_fork, as_built = f"over {release}", f"for {platform.python_minor}"
+    if cached := store.find(key(as_fork)) or store.find(key(as_built)):
         return Fetched(cached, found, commit)
-    with _tree(wanted, commit, indexes) as (top, commit):
-        tree, (fork_key, wheel_key) = top / subdirectory, keys(commit)
-        if wanted.name == "vllm" or (not wanted.name and forks.is_vllm(tree)):
-            forks.pack(tree, release, wanted.source, top.with_name(FORK_ARCHIVE))
-            file = store.keep(fork_key, top.with_name(FORK_ARCHIVE))
-        else:
-            file = store.find(wheel_key) or _build(
-                tree, wanted.source, wheel_key, indexes, platform
-            )
-    return Fetched(file, found, commit)
-
-
-@contextmanager
-def _tree(wanted: Wanted, commit: str, indexes: Indexes) -> Iterator[tuple[Path, str]]:
     with store.scratch() as scratch:
-        tree = scratch / "tree"
-        if isinstance(wanted.location, Path):
-            trees.copy(wanted.location, tree)
-        else:
+        top = location if isinstance(location, Path) else scratch / "tree"
+        if not isinstance(location, Path):
             indexes.requirements.require_variables()
-            commit = trees.check_out(str(wanted.location), commit, tree)
-        yield tree, commit
+            commit = trees.check_out(str(location), commit, top)
+        if wanted.name == "vllm" or (not wanted.name and forks.is_vllm(top / subdirectory)):
+            forks.pack(top / subdirectory, release, wanted.source, scratch / FORK_ARCHIVE)
+            return Fetched(store.keep(key(as_fork), scratch / FORK_ARCHIVE), found, commit)
+        if isinstance(location, Path):
+            trees.copy(location, scratch / "tree")
+        tree = scratch / "tree" / subdirectory
+        file = store.find(key(as_built)) or _build(
+            tree, wanted.source, key(as_built), indexes, platform
+        )
+    return Fetched(file, found, commit)
 
 
 def _build(source: Path, shown: str, key: str, indexes: Indexes, platform: Platform) -> Path:
@@ -169,7 +159,8 @@ def read_wheel(file: Path, platform: Platform) -> Wheel:
         needs = f" (it needs Python {pythons})" if pythons else ""
         raise BakeproofError(
             f"{file.name} doesn't fit {platform}{needs}",
-            fix="name a wheel that was built for the base, such as by `pip wheel` inside it",
+            fix="name a wheel that was built for the base, such as by `pip wheel` inside it; "
+            f"compiled sources need Python {platform.python_minor} on this host",
         )
     return Wheel(
         name, str(version), fields.get("provides-extra", []), fields.get("requires-dist", [])

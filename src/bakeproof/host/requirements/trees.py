@@ -40,7 +40,7 @@ def hash_of(path: Path) -> str:
 def copy(folder: Path, destination: Path) -> None:
     """A build would litter the folder, and pick up the litter of the last one."""
     destination.mkdir()
-    for file in [*source_files(folder), *folder.glob("Cargo.lock")]:
+    for file in [*source_files(folder), *folder.glob("*.lock")]:
         (destination / file.relative_to(folder)).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(file, destination / file.relative_to(folder))
     # For a project that takes its version from git.
