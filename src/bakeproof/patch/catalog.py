@@ -34,7 +34,11 @@ class Catalog:
                 self.folders[series] = patch_folders(top, self.notices)
 
     def __str__(self) -> str:
-        return " and ".join(str(folder) for folder in (self.base, self.team) if folder)
+        return " and ".join(map(str, self.tops))
+
+    @property
+    def tops(self) -> list[Path]:
+        return [top for top in (self.base, self.team) if top]
 
     @property
     def distributions(self) -> list[str]:

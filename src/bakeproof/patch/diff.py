@@ -18,7 +18,8 @@ _ONLY_IN = re.compile(r"Only in (.+): (.+)$")
 _TIMESTAMP = re.compile(r"\t| +(?=\d{4}-\d\d-\d\d \d\d:\d\d)")
 # `diff -N` dates an absent file at the epoch, in local time.
 _EPOCH = re.compile(r"1970-01-01 |1969-12-31 |.* 19(70|69)$")
-_COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
+_MESSAGE = re.compile(r"From |commit |Subject:|Description:")
+COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 # The start of a file or a hunk, however it was indented, quoted or mangled, in any of diff's forms.
 _TRACE_OF_DIFF = re.compile(
     r"\W*(diff --git \S+ \S|\+\+\+ (b/|/dev/null)\S*\s*$|@@ .*@@|\*\*\* \d+(,\d+)? \*\*\*\*)"
@@ -61,7 +62,7 @@ def patch_text(data: bytes) -> str:
 
 
 def looks_like_diff(line: str) -> bool:
-    return _TRACE_OF_DIFF.match(_COLOUR.sub("", line[:500])) is not None
+    return _TRACE_OF_DIFF.match(COLOUR.sub("", line[:500])) is not None
 
 
 def parse_diff(text: str, label: str) -> Diff:
@@ -92,6 +93,7 @@ class _Parser:
     def parse(self) -> Diff:
         prose: list[str] = []
         files: list[FileDiff] = []
+        in_message = 0  # how many files there were when the last commit message began
         while self.at < len(self.lines):
             line = self.peek()
             if line.startswith("diff --git "):
@@ -118,7 +120,10 @@ class _Parser:
                     "it would never be applied",
                     fix="save the output of `git diff --no-color` or `diff -u`, or delete it",
                 )
+            elif line.startswith("+") and len(files) > in_message:
+                raise self.error("this added line belongs to no hunk")
             else:
+                in_message = len(files) if _MESSAGE.match(line) else in_message
                 prose.append(self.take())
         if not files:
             raise BakeproofError(

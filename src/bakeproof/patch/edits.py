@@ -46,14 +46,12 @@ def reverse_file(change: FileDiff) -> FileDiff:
 
 def edits_since(package: Package, snapshot: Mapping[str, File | None]) -> tuple[Edit, ...]:
     edits = []
-    for name, after in sorted(package.pending.items()):
-        before = snapshot[name] if name in snapshot else package.on_disk(name)
-        if before != after:
-            old, new = before or File(""), after or File("")
-            hunks = make_hunks(old.text, new.text)
-            edits.append(
-                Edit(name, digest(before), digest(after), old.executable, new.executable, hunks)
-            )
+    for name, (before, after) in package.changes_since(snapshot).items():
+        old, new = before or File(""), after or File("")
+        hunks = make_hunks(old.text, new.text)
+        edits.append(
+            Edit(name, digest(before), digest(after), old.executable, new.executable, hunks)
+        )
     return tuple(edits)
 
 

@@ -12,6 +12,7 @@ from bakeproof.core.errors import BakeproofError
 
 PLACEHOLDER = "FILL IN"
 _FIELD = re.compile(r"([A-Za-z][\w-]*(?: [A-Za-z]+)?) ?:(.*)")
+_APPLIES_TO = re.compile(r"^(#?[ \t]*applies-to ?:).*(\n#?[ \t]+[<>=!~,].*)*", re.I | re.MULTILINE)
 # A slip in one of these would change what the patch does, so they are read strictly.
 _DECISIVE = ("applies-to", "fixed-in", "proof-fails-with", "compiled-at-run-time")
 
@@ -96,6 +97,15 @@ def parse_header(prose: Iterable[str], label: str) -> Header:
             fix="correct one of them; Fixed-In is the first release that doesn't need the patch",
         )
     return header
+
+
+def with_applies_to(text: str, versions: str, is_new: bool) -> str:
+    """The text of a patch or a header with this range. `is_new` says that it had none."""
+    if not is_new:
+        return _APPLIES_TO.sub(lambda field: f"{field[1]} {versions}", text, count=1)
+    field = f"{'# ' if text.startswith('#') else ''}Applies-To: {versions}\n"
+    # An indented line would be read as the rest of the field.
+    return f"{field}\n{text}" if re.match(r"(# )?[ \t]", text) else field + text
 
 
 def _fields(prose: Iterable[str], label: str) -> dict[str, list[str]]:

@@ -162,7 +162,7 @@ def apply_hunks(path: str, text: str, hunks: Sequence[Hunk]) -> str:
             found = file.find(hunk.old) if hunk.old else [0]
             places = [at for at in found if at >= done and file.fits(hunk, at)]
             if not places:
-                raise Conflict(path, f"hunk {number} {_mismatch(file, hunk)}", hunk)
+                raise Conflict(path, f"hunk {number} {mismatch(file, hunk)}", hunk)
             if len(places) > 1:
                 where = " and ".join(str(place + 1) for place in places[:4])
                 reason = f"hunk {number} has moved and fits more than one place (lines {where})"
@@ -188,7 +188,7 @@ def _starts_file(hunk: Hunk) -> bool:
     return hunk.old_start == 0 and hunk.lines[0][0] != " " and hunk.lines[-1][0] == " "
 
 
-def _mismatch(file: Lines, hunk: Hunk) -> str:
+def mismatch(file: Lines, hunk: Hunk) -> str:
     """Name the first line that differs, where the hunk comes closest to fitting."""
     old = [_bare(line) for line in hunk.old]
     if not old:
@@ -214,7 +214,9 @@ def _first_difference(bare: list[str], old: list[str], best: int) -> str:
 
     def agreement(at: int) -> tuple[int, int]:
         differing = changes(old, bare[at : max(at, best) + len(old)])
-        return -sum(one.old_to - one.old_from for one in differing), -abs(at - best)
+        inside = [one for one in differing if one.old_from < len(old)]
+        missing = sum(one.old_to - one.old_from for one in inside)
+        return -missing, -sum(one.new_to - one.new_from for one in inside)
 
     start = max([max(best, 0), *sorted(starts, key=lambda at: abs(at - best))[:8]], key=agreement)
     change = next(changes(old, bare[start : max(start, best) + len(old)]))
@@ -236,10 +238,10 @@ def _quoted(line: str) -> str:
     return repr(line[:-1]) if line.endswith("\n") else f"{line!r} with no newline"
 
 
-def replacement(hunk: Hunk, matched: list[str]) -> list[str]:
+def replacement(hunk: Hunk, matched: list[str], end: str | None = None) -> list[str]:
     """The hunk's new lines, with the file's line ends where the patch was saved with others."""
-    convert = matched != hunk.old
-    end = "\r\n" if matched and matched[0].endswith("\r\n") else "\n"
+    convert = end is not None or matched != hunk.old
+    end = end or ("\r\n" if matched and matched[0].endswith("\r\n") else "\n")
     existing = iter(matched)
     result = []
     for line in hunk.lines:

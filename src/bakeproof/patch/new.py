@@ -113,7 +113,8 @@ def _differences(
         file = _with_series(name, file, earlier, package.read(name))
         current = package.read(name)
         if (file and file.text) != (current and current.text):
-            yield name, file
+            # A copy needn't keep modes, so only a new file takes its own.
+            yield name, File(file.text, current.executable) if file and current else file
 
 
 def _with_series(

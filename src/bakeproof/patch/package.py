@@ -64,6 +64,16 @@ class Package:
     def write(self, name: str, file: File | None) -> None:
         self.pending = {**self.pending, name: file}
 
+    def changes_since(
+        self, snapshot: Mapping[str, File | None]
+    ) -> dict[str, tuple[File | None, File | None]]:
+        """Each file that differs from an earlier `pending`, as it was then and as it is."""
+        pairs = {
+            name: (snapshot[name] if name in snapshot else self.on_disk(name), after)
+            for name, after in sorted(self.pending.items())
+        }
+        return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
+
     @property
     def changes(self) -> dict[str, File | None]:
         """What differs from the disk. None stands for a file to delete."""

@@ -30,6 +30,15 @@ def is_compiled_source(name: str) -> bool:
     return bool(_COMPILED.fullmatch(name))
 
 
+def package_folder(file: FileDiff) -> str | None:
+    """The top-level package that a diff seems to change, judging by its path alone."""
+    parts = _parts(file.new)[:-1]
+    while parts and parts[0] in ("a", "b", "src", "python"):
+        del parts[0]
+    is_package = parts and parts[0].isidentifier() and parts[0] not in {*_UNSHIPPED_FOLDERS, "csrc"}
+    return parts[0] if is_package else None
+
+
 def place(package: Package, patch: Patch, file: FileDiff) -> FileDiff | None:
     """`file` with the package's own names, or None if a wheel doesn't ship it."""
     for name in (file.old, file.new):

@@ -122,6 +122,13 @@ class Refused:
 
 
 def load_patch(path: Path, series: str = BASE) -> Patch:
+    require_reachable(path)
+    if not path.is_file():
+        raise BakeproofError(f"{_label(path, series)} is not a file")
+    return parse_patch(path, patch_text(path.read_bytes()), series)
+
+
+def parse_patch(path: Path, text: str, series: str) -> Patch:
     label = _label(path, series)
     match = PATCH_NAME.fullmatch(path.name)
     if not match:
@@ -129,10 +136,6 @@ def load_patch(path: Path, series: str = BASE) -> Patch:
             f"{label} isn't named as a patch, so it has no place in the series",
             fix="name it NNN_slug.patch, or move it out of the folder",
         )
-    require_reachable(path)
-    if not path.is_file():
-        raise BakeproofError(f"{label} is not a file")
-    text = patch_text(path.read_bytes())
     diff = parse_diff(text, label)
     digest = hashlib.sha256(encode(text)).hexdigest()
     header = parse_header(diff.prose, label)
@@ -165,7 +168,7 @@ def load_series(
             else:
                 patch = load_patch(path, series)
                 for other in (other for other in patches if other.number == patch.number):
-                    _require_distinct(other, patch)
+                    require_distinct(other, patch)
                 patches.append(patch)
         except BakeproofError as error:
             if refused is None:
@@ -190,7 +193,7 @@ def _entries(folder: Path) -> Iterator[Path]:
             yield from _entries(path)
 
 
-def _require_distinct(first: Patch, second: Patch) -> None:
+def require_distinct(first: Patch, second: Patch) -> None:
     if first.stem != second.stem:
         raise BakeproofError(
             f"{first.label} and {second.label} repeat the number {first.number:03}",

@@ -94,7 +94,8 @@ class Writes:
                 files.write(on_host(root, write.path), encode(write.content), write.executable)
         for path in self.gone:
             # An empty folder would still import, as a namespace package.
-            for parent in PurePosixPath(root.destination(path)).parents[:-1]:
+            last = PurePosixPath(root.destination(posixpath.dirname(path)))
+            for parent in (last, *last.parents)[:-1]:
                 place = on_host(root, str(parent))
                 if not files.remove_if_empty(place) and place.exists():
                     break

@@ -3,13 +3,15 @@
 import argparse
 from pathlib import Path
 
-from bakeproof.cli.patch import apply, new, prove, status
+from bakeproof.cli.patch import apply, import_, new, prove, refresh, status
 
 _ACTIONS = {
     "apply": (apply, "apply the series to a Python environment"),
     "prove": (prove, "run every proof without and with its patch"),
     "status": (status, "tell what becomes of each patch on another release"),
     "new": (new, "turn an edited copy of a package into the next patch"),
+    "import": (import_, "make an exact patch of one that only applies loosely"),
+    "refresh": (refresh, "carry patches to another release, by three-way merge"),
 }
 
 

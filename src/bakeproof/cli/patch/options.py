@@ -28,13 +28,33 @@ def find_python(executable: str | None, root: Path | None = None) -> PythonEnv:
 
 
 def chosen_series(args: argparse.Namespace, default: Path | None, writing: bool = False) -> Catalog:
+    """What the options name. Without them, in a team's folder, its series and settings."""
     disabled = load_disabled(args.disabled) if args.disabled else None
-    return Catalog(args.patches or default, args.team_patches, disabled, writing=writing)
+    if not _in_team_folder(args):
+        return Catalog(args.patches or default, args.team_patches, disabled, writing=writing)
+    with host_only("patch, in a team's folder,"):
+        from bakeproof.host.team.folder import read_team
+    team = read_team(Path())
+    own = team.patches if writing or os.path.lexists(team.patches) else None
+    disabled = dict(team.disabled) if disabled is None else disabled
+    return Catalog(_patches_on_host(args), own, disabled, writing=writing)
+
+
+def _in_team_folder(args: argparse.Namespace) -> bool:
+    return not (args.patches or args.team_patches) and os.path.lexists("bakeproof.toml")
 
 
 def show_notices(notices: Iterable[str]) -> None:
     for notice in dict.fromkeys(notices):
         print(printable(notice), file=sys.stderr)
+
+
+def add_source_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--source",
+        metavar="WHERE",
+        help="a wheel's file or URL, or a fork's folder or git+ URL, which lies over --version",
+    )
 
 
 def add_proof_options(parser: argparse.ArgumentParser) -> None:
@@ -59,6 +79,10 @@ def _positive(text: str) -> int:
 def chosen_distribution(
     args: argparse.Namespace, folders: Collection[str], guess: str | None = None
 ) -> str:
+    if args.source:
+        from bakeproof.host.proofs.release import distribution_of
+
+        guess = distribution_of(args.source) or guess
     name = args.distribution or guess or (next(iter(folders)) if len(folders) == 1 else "vllm")
     try:
         return canonicalize_name(name, validate=True)
@@ -84,7 +108,7 @@ def _patches_on_host(args: argparse.Namespace) -> Path:
     """The same folder that a build would take."""
     if chosen := args.patches or os.environ.get("PATCHES"):
         return Path(chosen)
-    if os.path.isdir("patches") and not args.team_patches:
+    if os.path.isdir("patches") and not (args.team_patches or _in_team_folder(args)):
         return Path("patches")
     with host_only("finding the base series without --patches"):
         from bakeproof.host.build.recipes import recipes_dir

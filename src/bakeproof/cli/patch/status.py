@@ -5,6 +5,7 @@ import argparse
 from bakeproof.cli.host_only import host_only
 from bakeproof.cli.patch.options import (
     add_proof_options,
+    add_source_option,
     chosen_distribution,
     series_on_host,
     show_notices,
@@ -16,6 +17,7 @@ from bakeproof.patch.series import Refused
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--version", metavar="V", help="the release to fetch (default: the newest)")
+    add_source_option(parser)
     add("--distribution", metavar="NAME", help="default: vllm with --version, and otherwise all")
     proofs = parser.add_mutually_exclusive_group()
     proofs.add_argument(
@@ -35,7 +37,9 @@ def run(args: argparse.Namespace) -> int:
     catalog = series_on_host(args)
     folders = catalog.distributions
     names = (
-        [chosen_distribution(args, folders)] if args.version or args.distribution else [*folders]
+        [chosen_distribution(args, folders)]
+        if args.version or args.source or args.distribution
+        else [*folders]
     )
     bad: dict[str, list[Refused]] = {name: [] for name in names}
     series = {name: catalog.fixes(name, refused=bad[name]) for name in names}
@@ -56,7 +60,7 @@ def run(args: argparse.Namespace) -> int:
             absent = error.message
     statuses, refusals = [], []
     for name in tried:
-        with release.fetched_release(name, args.version) as package:
+        with release.fetched_release(name, args.version, args.source) as package:
             found, refused = status.try_series(
                 package, series[name], catalog.turned_off(name) or {}
             )

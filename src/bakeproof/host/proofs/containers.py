@@ -16,7 +16,7 @@ from bakeproof.contract.model import Contract
 from bakeproof.core.errors import BakeproofError
 from bakeproof.core.image_paths import LEDGER_PATH
 from bakeproof.host.build.bake import read_targets
-from bakeproof.host.build.named_images import images_named
+from bakeproof.host.build.named_images import default_names, images_named
 from bakeproof.host.docker import engine
 from bakeproof.host.docker.bakeproof_container import (
     BakeproofContainer,
@@ -151,6 +151,7 @@ class ProofRunner:
 def open_proof_runners(names: Sequence[str], timeout: float) -> list[ProofRunner]:
     """One for each named target or image; with no names, for each target that has been built."""
     docker = engine.connect()
+    names = names or default_names()
     images = [image for name in names for image in images_named(docker, name)]
     if not names:
         tags = (target.tags[0] for target in read_targets(docker).values())
