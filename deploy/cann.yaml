@@ -16,6 +16,7 @@ services:
 
   prefill:
     <<: *server
+    volumes: ["prefill-cache:/var/tmp"]
     devices: ["/dev/davinci${PREFILL_NPU:-0}"]
     environment:
       HEALTH_URL: http://127.0.0.1:8100/health
@@ -27,6 +28,7 @@ services:
 
   decode:
     <<: *server
+    volumes: ["decode-cache:/var/tmp"]
     devices: ["/dev/davinci${DECODE_NPU:-1}"]
     environment:
       HEALTH_URL: http://127.0.0.1:8200/health
@@ -45,3 +47,7 @@ services:
     command: >-
       vllm-router --host 0.0.0.0 --vllm-pd-disaggregation --kv-connector nixl
       --prefill http://127.0.0.1:8100 --decode http://127.0.0.1:8200
+
+volumes:
+  prefill-cache:
+  decode-cache:

@@ -18,8 +18,9 @@ from bakeproof.check.policy.verdict import Policy
 from bakeproof.check.policy.waivers import Unchecked
 from bakeproof.check.probes.local import CannotProbe, LocalRunner
 from bakeproof.check.probes.probe import Runner
-from bakeproof.check.report.model import Report, in_report_order
+from bakeproof.check.report.model import NOTHING_INFERRED, Report, in_report_order
 from bakeproof.check.rule import Needs, Process, Result, Rule
+from bakeproof.check.rules.exit_crashes import find_exit_crashes
 from bakeproof.check.rules.features import with_costs
 from bakeproof.contract.model import Contract
 from bakeproof.contract.values import requirement
@@ -103,7 +104,7 @@ def run_gate(
 
 
 def take_baseline(subject: Subject) -> baselines.Baseline:
-    """What the static checks find in a base. Only `inherited = "warn"` has a use for it."""
+    """A base's static findings and crashes at exit. Only `inherited = "warn"` uses them."""
     if subject.contract.inherited != "warn":
         return frozenset()
     subject = replace(subject, contract=baselines.contract_for_base(subject))
@@ -111,7 +112,9 @@ def take_baseline(subject: Subject) -> baselines.Baseline:
     _read_metadata(subject)
     with contextlib.ExitStack() as cleanup:
         results, _ = _run_rules(rules, Context(subject, Options(static=True), cleanup))
-    return baselines.baseline_of(finding for result in results for finding in result.findings)
+        crashes = find_exit_crashes(Context(subject, Options(), cleanup))
+    findings = [finding for result in results for finding in result.findings]
+    return baselines.baseline_of([*findings, *crashes])
 
 
 def _check_config(subject: Subject, origin: str, options: Options, name: str) -> Report:
@@ -165,12 +168,17 @@ def _run_rules(
     jobs |= fork(Process.FORKED_LATE)
     ended = {}
     for rule in rules:
-        if rule not in jobs:
+        if rule.process is Process.MAIN:
             if Needs.LIVE in rule.needs and not context.options.static:
                 announce(f"running: {rule.name}")
             ended[rule] = _run_rule(rule, context)
     announce("finishing the checks of files")
     ended |= {rule: job.result() for rule, job in jobs.items()}
+    for rule in rules:
+        if rule.process is Process.LAST:
+            if not context.options.static:
+                announce(f"running: {rule.name}")
+            ended[rule] = _run_rule(rule, context)
     return [ended[rule][0] for rule in rules], [rule for rule in rules if not ended[rule][1]]
 
 
@@ -193,5 +201,7 @@ def _blind_spots(subject: Subject, origin: str, sees_config: bool) -> Iterator[s
         yield "ENTRYPOINT, CMD and USER: only `bakeproof check IMAGE` can see them"
     if origin != "inferred" and subject.contract == Contract():
         yield "anything that the image is for: the contract is empty"
+    if origin == "inferred" and not subject.contract.distributions:
+        yield NOTHING_INFERRED
     if subject.python is None:
         yield "Python packages: no Python 3 is on PATH (--python names one)"

@@ -11,6 +11,7 @@ from bakeproof.check.rules import (
     device_code,
     dry_run,
     features,
+    installed,
     jit,
     launch,
     leftovers,
@@ -156,7 +157,14 @@ RULES = [
         fallback=features.without_running,
     ),
     Rule("dry run", dry_run.check_dry_run, Needs.LIVE, ("dry-run",), dry_run.CODES),
-    Rule("servers", servers.check_servers, Needs.LIVE, ("server",), servers.CODES),
+    Rule(
+        "entry points and trials",
+        installed.check_installed,
+        Needs.LIVE,
+        ("import", "command"),
+        installed.CODES,
+    ),
+    Rule("servers", servers.check_servers, Needs.LIVE, ("server",), servers.CODES, Process.LAST),
 ]
 
 

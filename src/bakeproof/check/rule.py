@@ -25,6 +25,8 @@ class Process(enum.Enum):
     FORKED = enum.auto()
     # Forked after every `prepare`, so that it inherits what they worked out.
     FORKED_LATE = enum.auto()
+    # In the main process once every other rule has ended, since what it starts may change files.
+    LAST = enum.auto()
 
 
 @dataclass(frozen=True)

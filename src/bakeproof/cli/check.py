@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import signal
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -62,8 +61,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    # A cancelled CI job must not leave probes, containers or an unpacked image behind.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     options, env = _options(args), read_variables(args.env)
     if args.image is not None:
         return _check_image(args, options, env)

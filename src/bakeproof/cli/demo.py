@@ -1,7 +1,6 @@
 """bakeproof demo [--image IMAGE] [--model FOLDER]"""
 
 import argparse
-import signal
 import textwrap
 from pathlib import Path
 
@@ -30,9 +29,6 @@ def run(args: argparse.Namespace) -> int:
     model = args.model or ensure_model()
     image = args.image or build(docker, ["cpu"], bases.choice(None))[0].tags[0]
 
-    # Being told to stop must remove the containers, as Ctrl-C does.
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.default_int_handler)
     state.progress("starting a prefill server, a decode server and the router")
     with running(describe(docker, "cpu", image, model)) as group:
         answer = group.answer(PROMPT)

@@ -10,6 +10,7 @@ from pathlib import Path
 from bakeproof.contract.reader import load_contract
 from bakeproof.core.errors import EXIT_OK, BakeproofError
 from bakeproof.core.text import printable
+from bakeproof.host.build.named_images import default_names
 from bakeproof.host.docker import engine
 from bakeproof.host.docker.client import Docker
 from bakeproof.host.publish.candidate import find_candidates
@@ -61,6 +62,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.join and (args.names or args.to or args.contract or args.compression):
         raise BakeproofError("--join takes only receipts: they name the images and where they go")
+    args.names = args.names or ([] if args.join else default_names())
     if not args.join and not args.names:
         raise BakeproofError(
             "nothing to publish", fix="name a target or an image: bakeproof publish cuda --to REPO"

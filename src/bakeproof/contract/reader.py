@@ -90,8 +90,11 @@ _PLACES = {
 }
 
 
-def load_contract(path: Path) -> Contract:
-    """Read a contract and those it extends. Raises BakeproofError if one is malformed."""
+def load_contract(path: Path, over: Contract | None = None) -> Contract:
+    """Read a contract and those it extends, and lay them `over` another.
+
+    Raises BakeproofError if one is malformed.
+    """
     layers: list[dict[str, Any]] = []
     seen: list[str] = []
     current: Path | None = path
@@ -106,7 +109,7 @@ def load_contract(path: Path) -> Contract:
         seen.append(real)
         layers.append(layer)
         current = current.parent / layer.pop("extends") if "extends" in layer else None
-    return _join(layers[::-1])
+    return _join([vars(over or Contract()), *layers[::-1]])
 
 
 def parse_contract(data: bytes, source: str) -> Contract:

@@ -52,6 +52,8 @@ td div { height: .7rem; min-width: 1px; border-radius: 2px; background: #4c82d8;
 
 def render_html(report: Report) -> str:
     tone, verdict = ("error", "Failed") if report.errors else ("ok", "OK")
+    if not report.errors and report.is_inconclusive:
+        tone, verdict = "warning", "Not checked"
     origin = CONTRACT_ORIGINS.get(report.contract, "a contract")
     parts = [
         '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">',

@@ -27,6 +27,7 @@ _LEADING_CHECKS = (
     "user",
     "patch",
 )
+NOTHING_INFERRED = "anything that the image is for: the inferred contract requires no package"
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,11 @@ class Report:
     driver: str = ""  # the oldest that the image accepts, in words
     patches: tuple[tuple[str, str], ...] = ()  # each that it carries, with its description
     fingerprint: str = ""  # of the Python distributions that the tables hold for
+
+    @property
+    def is_inconclusive(self) -> bool:
+        """Nothing was required and no probe passed, so "OK" would say too much."""
+        return NOTHING_INFERRED in self.not_checked and not self.passed
 
     def with_severity(self, severity: Severity) -> tuple[Finding, ...]:
         return tuple(finding for finding in self.findings if finding.severity is severity)

@@ -34,6 +34,8 @@ def render_text(report: Report, everything: bool = False) -> str:
     if any(finding.code for finding in report.errors):
         blocks.append("(`bakeproof explain CODE` says more about a finding)")
     verdict = "FAILED" if report.errors else "OK"
+    if not report.errors and report.is_inconclusive:
+        verdict = "NOT CHECKED"
     origin = CONTRACT_ORIGINS.get(report.contract, "a contract")
     probes = f"; {counted(len(report.passed), 'probe')} passed" if report.passed else ""
     blocks.append(f"{verdict}  {printable(report.subject)}, by {origin}: {tally(report)}{probes}")
