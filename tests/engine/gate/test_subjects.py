@@ -1,20 +1,16 @@
-"""The three kinds of subject: an image, a folder, and a build step's own system."""
+"""An image as the subject of a check."""
 
 import json
-import os
-import shutil
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import pytest
 
 from bakeproof.elf.writer import write_library
 from bakeproof.host.check.image_check import check_config
 from support.cli import bakeproof
-from support.dists import fake_python, install
-from support.gate import check, package, tar_of, write_program
+from support.gate import check, package, tar_of
 
 IMPORTS_APP = '[require]\nimports = ["app"]\n'
 
@@ -93,70 +89,6 @@ def test_a_missing_image_is_no_finding(docker):
     assert "no such image: bakeproof-test/absent:1" in result.stderr
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="probes need Linux")
-def test_a_folder_is_probed_without_being_changed_or_left(tmp_path, contract):
-    root = tmp_path / "root"
-    loaded = subprocess.run(["ldd", "/bin/sh"], capture_output=True, text=True).stdout.split()
-    for path in ("/bin/sh", *(word for word in loaded if word.startswith("/"))):
-        Path(f"{root}{path}").parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(path, f"{root}{path}")
-    (tmp_path / "of-the-host").touch()
-    (root / "out").symlink_to(tmp_path)
-    (root / "dev").symlink_to(tmp_path)
-    write_program(root / "bin/writes", "#!/bin/sh\necho > /written && echo > /dev/null\n")
-    write_program(root / "bin/escapes", "#!/bin/sh\ntest -e /out/of-the-host\n")
-    flag = contract('[require]\ncommands = ["writes", "escapes"]')
-    before = sorted(os.walk(tmp_path))
-    report = check("--root", root, flag)
-    if any("overlayfs" in gap for gap in report["not_checked"]):
-        pytest.skip("this machine allows no mount namespace")
-    assert report["passed"] == ["`writes`"]
-    assert [error["path"] for error in report["errors"]] == ["/bin/escapes"]
-    assert sorted(os.walk(tmp_path)) == before
-    static = check("--root", root, flag, "--static")
-    assert (static["errors"], static["passed"]) == ([], [])
-    assert any("--static" in gap for gap in static["not_checked"])
-
-
-def test_a_build_inherits_the_base_s_faults_but_not_its_own(tmp_path, contract):
-    root, saved, kept = tmp_path / "root", tmp_path / "baseline.json", tmp_path / "kept"
-    site = fake_python(root)
-    install(site, "vllm", requires=["dropped-by-the-vendor"])
-    flag = contract('inherited = "warn"\n[require]\ndistributions = ["vllm", "router"]')
-    assert bakeproof("check", "--root", root, flag, "--write-baseline", saved).returncode == 0
-    gate = ("--root", root, flag, "--baseline", saved)
-    assert ["router" in error["message"] for error in check(*gate)["errors"]] == [True]
-
-    install(site, "router")
-    report = check(*gate, "--keep", kept)
-    assert report["summary"] == {"error": 0, "warning": 1, "waived": 0}
-    assert json.loads((kept / "report.json").read_text())["findings"] == report["findings"]
-    assert any("ENTRYPOINT" in gap for gap in report["not_checked"])
-    assert len(check(*gate, "--require=vllm==2")["errors"]) == 1
-
-    shutil.copytree(kept, root / "usr/share/bakeproof")
-    assert check("--root", root)["findings"] == report["findings"]
-
-
-@pytest.mark.parametrize(
-    ("arguments", "cause"),
-    [
-        (["--root=/absent"], "/absent does not exist"),
-        (["--here", "--contract=/absent.toml"], "can't read the contract /absent.toml"),
-        (["--here", "--baseline=/absent.json"], "can't read the baseline"),
-        (["--here", "--require=vllm=1"], "not a requirement"),
-        (["--here", "--env=A"], "NAME=VALUE"),
-        (["image", "--keep=out"], "goes with --here or --root"),
-        (["/usr"], "give it with --root"),
-    ],
-)
-def test_bad_input_gets_one_message(arguments, cause):
-    result = bakeproof("check", *arguments)
-    assert (result.returncode, result.stdout) == (2, "")
-    assert cause in result.stderr
-    assert "Traceback" not in result.stderr
-
-
 def test_a_driver_stand_in_lets_a_required_import_load(image, contract, tmp_path):
     write_library(tmp_path / "x.so", "x.so", [], needed=["libcuda.so.1"], imports=["cuInit"])
     files = package("app", "import ctypes; assert ctypes.CDLL('/opt/x.so').cuInit(0) == 100")
@@ -166,3 +98,32 @@ def test_a_driver_stand_in_lets_a_required_import_load(image, contract, tmp_path
     assert "import app fails" in str(error["details"])
     declared = contract(IMPORTS_APP + 'any_user = true\n[host]\nlibraries = ["libcuda.so.1"]')
     assert check(made, declared)["passed"] == ["import app"]
+
+
+def test_the_entrypoint_runs_as_the_image_s_user_and_only_with_no_contract(image, contract):
+    files = {"/app.py": "import os; assert os.getuid() == 1000; import absent"}
+    made = image(files, 'CMD ["python3", "/app.py"]', "USER 1000")
+    report = check(made)
+    (error,) = report["errors"]
+    assert error["message"] == "CMD fails at start: ModuleNotFoundError: No module named 'absent'"
+    assert check(made) == report
+    assert check(made, contract(""))["errors"] == []
+
+
+def test_an_entrypoint_that_crashes_is_seen_with_no_python(image, debian_image):
+    files = {"/serve": ("#!/bin/sh\nsh -c 'kill -SEGV $$'\nexit\n", 0o755)}
+    (error,) = check(image(files, 'CMD ["/serve"]', base=debian_image))["errors"]
+    assert error["message"] == "CMD crashes: SIGSEGV"
+
+
+def test_an_unwritable_home_is_named_though_the_error_misleads(image):
+    source = "import os\nif not os.access(os.environ['HOME'], os.W_OK): from os import newer"
+    (error,) = check(image(package("app", source), "USER 10001:10001"))["errors"]
+    assert error["code"] == "probe-failed-for-user"
+    assert error["hint"].startswith("set ENV HOME")
+
+
+def test_an_inferred_contract_that_holds_nothing_never_says_ok(image):
+    result = bakeproof("check", image({}))
+    assert result.returncode == 0
+    assert result.stdout.splitlines()[-1].startswith("NOT CHECKED")

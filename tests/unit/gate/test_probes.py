@@ -205,6 +205,27 @@ def test_a_header_that_another_header_needs_is_caught_by_the_trial(venv, toolkit
 
 
 @needs_compiler
+def test_the_trial_reads_what_flashinfer_s_own_kernels_include(venv, toolkit):
+    nvcc = toolkit / "bin/nvcc"
+    flags = '$(echo "$*" | sed "s/--pre-include=/-include /; s/-x cu/-x c++/")'
+    preprocess = f'case "$*" in *-E*) exec g++ -I{toolkit}/include {flags};; esac'
+    nvcc.write_text(nvcc.read_text().replace("\n", f"\n{preprocess}\n", 1))
+    files = {
+        "flashinfer/__init__.py": "",
+        "flashinfer/data/include/flashinfer/sampling.cuh": "#include <cub.cuh>",
+        "flashinfer/data/cccl/cub/cub.cuh": "#if RELEASE != 1\n#error another release\n#endif\n",
+    }
+    venv.install("flashinfer-python", files=files)
+    contract, env = '[require]\njit = ["flashinfer"]', {"CUDA_HOME": str(toolkit)}
+    assert "another release" in probe(venv, contract, **env)[0].message
+    files["flashinfer/data/include/flashinfer/sampling.cuh"] = (
+        "#define RELEASE 1\n#include <cub.cuh>"
+    )
+    venv.install("flashinfer-python", files=files)
+    assert probe(venv, contract, **env) == []
+
+
+@needs_compiler
 @pytest.mark.parametrize(("name", "compiler"), [("triton", "gcc"), ("inductor", "g++")])
 def test_extension_jit_twins(venv, name, compiler):
     contract, bare = f'[require]\njit = ["{name}"]', f"{venv.prefix}/bin"

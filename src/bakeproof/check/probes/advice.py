@@ -66,8 +66,7 @@ def _version_advice(subject: Subject, raised: Raised) -> str:
     if len(names) > 1:
         return (
             f"{', '.join(names[:-1])} and {names[-1]} don't work together here; pin "
-            f"{' or '.join(packages[1:])} to a release as old as {names[0]}, or upgrade "
-            f"{packages[0]}"
+            f"an earlier {' or '.join(packages[1:])}, or upgrade {packages[0]}"
         )
     if names:
         return f"see which releases of its requirements {names[0]} was made for, or take another"

@@ -1,0 +1,176 @@
+"""What the gate tries beyond the contract's own words, and how it explains a failure."""
+
+import contextlib
+import os
+import sys
+from dataclasses import replace
+
+import pytest
+
+from bakeproof.check.context import Context
+from bakeproof.check.finding import Severity
+from bakeproof.check.image.inference import infer_contract
+from bakeproof.check.options import Options
+from bakeproof.check.policy.baseline import baseline_of
+from bakeproof.check.policy.verdict import Policy
+from bakeproof.check.rules.exit_crashes import find_exit_crashes
+from bakeproof.check.rules.installed import check_installed
+from bakeproof.check.rules.live import check_live
+from bakeproof.check.rules.users import check_users
+from support.dists import Venv, fake_python, install
+from support.gate import subject
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="probes need Linux")
+ERROR, WARNING, _ = Severity
+
+
+@pytest.fixture
+def venv(tmp_path):
+    return Venv(tmp_path / "venv")
+
+
+def entry_points(group="console_scripts", **modules):
+    rows = "".join(f"{name} = {module}:main\n" for name, module in modules.items())
+    return {"entry_points.txt": f"[{group}]\n{rows}"}
+
+
+def run(rule, venv, text=None):
+    image = subject("/", text or "", env=venv.env, user=str(os.geteuid()))
+    if text is None:
+        image = replace(image, contract=infer_contract(image))
+    with contextlib.ExitStack() as cleanup:
+        return image, rule(Context(image, Options(), cleanup, is_inferred=text is None))
+
+
+def judged(rule, venv, text=None, baseline=frozenset()):
+    image, result = run(rule, venv, text)
+    return Policy(image, baseline, is_inferred=text is None).judge([], result.breakages)
+
+
+def test_each_program_is_imported_and_only_a_real_failure_counts(venv):
+    sources = {
+        "app": "raise ValueError('broken')",
+        "side": "import os; os.abort()",
+        "plots": "import yaml",
+        "script": "raise SystemExit(2)",
+        "first": "import sys; sys.taken = True",
+        "second": "import sys; assert not hasattr(sys, 'taken')",
+    }
+    files = {"app/__init__.py": "", **{f"app/{name}.py": text for name, text in sources.items()}}
+    scripts = entry_points(**{name: f"app.{name}" for name in sources})
+    venv.install("app", files=files, requires=['PyYAML; extra == "plots"'], metadata=scripts)
+    _, result = run(check_installed, venv)
+    found = [(one.finding.path, one.finding.severity) for one in result.breakages]
+    assert found == [("app.app", ERROR), ("app.side", WARNING)]
+    assert result.passed == ["2 of 6 programs, plugins and requirements import"]
+    assert result.not_checked == [
+        "the program plots: it needs pyyaml, which isn't installed",
+        "the program script: importing app.script runs it",
+    ]
+
+
+def test_an_engine_s_plugins_must_load_and_its_lazy_requirements_should(venv):
+    venv.install("vllm", files={"vllm/__init__.py": ""}, requires=["codec"])
+    venv.install(
+        "codec", files={"codec.py": "raise OSError('libsndfile.so.1: cannot open shared object')"}
+    )
+    plugin = entry_points("vllm.general_plugins", mine="plugin")
+    venv.install("plugin", files={"plugin.py": "from vllm import gone"}, metadata=plugin)
+    (error,) = judged(check_installed, venv, '[require]\ndistributions = ["vllm"]')
+    assert (error.severity, error.package) == (ERROR, "plugin")
+    assert ("packages", "plugin 1.0, vllm 1.0") in error.details
+    (warning,) = judged(check_installed, venv)
+    assert (warning.severity, warning.package) == (WARNING, "codec")
+    assert "install libsndfile1" in warning.hint
+
+
+def test_a_known_stack_does_real_work(venv):
+    ray = "init = lambda **_: None\nget = lambda task: {}\n"
+    ray += "remote = lambda task: type('Task', (), {{'remote': task}})"
+    venv.install("ray", files={"ray.py": ray.format("task")})
+    assert run(check_installed, venv)[1].passed == ["Ray runs a task"]
+    venv.install("ray", files={"ray.py": ray.format("task.result")})
+    (error,) = judged(check_installed, venv)
+    assert "Ray runs a task fails with status 1: AttributeError" in error.message
+
+
+def test_an_unused_extra_hides_no_package(tmp_path):
+    site = fake_python(tmp_path)
+    extras = {"ui": ["app"], "half": ["tool", "absent"], "fast": ["speedup"]}
+    requires = [f'{name}; extra == "{extra}"' for extra in extras for name in extras[extra]]
+    install(site, "hub", requires=requires, extras=extras)
+    install(site, "app", requires=["hub"])
+    for name in ("tool", "speedup"):
+        install(site, name)
+    required = infer_contract(subject(tmp_path, env={})).distributions
+    assert list(map(str, required)) == ["app", "tool"]
+
+
+@pytest.mark.parametrize(
+    ("source", "severity"),
+    [
+        ("def f(): pass\nf(device=1)", ERROR),
+        ("raise RuntimeError('no GPU device or driver')", ERROR),
+        ("import torch.cuda\nif not torch.cuda.is_available():\n    raise OSError", WARNING),
+        ("import torch.cuda\nif not torch.cuda.is_available():\n    1 / 0", ERROR),
+        ("import torch.cuda; torch.cuda.init()", WARNING),
+        ("open('/dev/nvidia-absent')", WARNING),
+        ("import torch.looks; raise ValueError", ERROR),
+    ],
+)
+def test_only_evidence_puts_a_failure_down_to_a_device(venv, source, severity):
+    files = {
+        "torch/__init__.py": "",
+        "torch/cuda/__init__.py": "is_available = bool\ndef init(): raise RuntimeError",
+        "torch/looks.py": "try: open('/dev/nvidia-absent')\nexcept OSError: pass",
+    }
+    venv.install("torch", files=files)
+    venv.install("app", files={"app.py": source})
+    (found,) = judged(check_live, venv)
+    assert found.severity is severity
+    assert ("[probe] env" in found.hint) == (severity is WARNING)
+
+
+@pytest.mark.parametrize("required", ['imports = ["app"]', 'commands = ["python -m app"]'])
+def test_an_exception_names_its_packages_and_its_root_cause(venv, required):
+    library = "def render():\n    try: {}['key']\n    except KeyError: raise ValueError(object())"
+    venv.install("lib", "2.0", {"lib.py": library})
+    venv.install("app", "1.5", {"app.py": "import lib; lib.render()"})
+    (found,) = judged(check_live, venv, f"[require]\n{required}")
+    assert found.message.endswith("ValueError: <object object at 0x...>")
+    assert {
+        ("caused by", "KeyError: 'key'"),
+        ("packages", "app 1.5, lib 2.0"),
+        ("through", "app calls lib's render"),
+    } <= set(found.details)
+    assert "pin an earlier lib" in found.hint
+
+
+def test_a_package_that_is_in_no_frame_is_named_by_its_object(venv):
+    venv.install("lib", "2.0", {"lib.py": "import enum\nclass Kind(enum.Enum): A = 1"})
+    venv.install("app", files={"app.py": "import lib; lib.Kind(2)"})
+    (found,) = judged(check_live, venv)
+    assert ("packages", "app 1.0, lib 2.0") in found.details
+
+
+def test_only_a_crash_at_exit_that_the_base_had_is_inherited(venv):
+    text = 'inherited = "warn"\n[require]\nimports = ["old", "new", "early"]'
+    at_exit = "import atexit, os; atexit.register(os.abort)"
+    for name, source in (("old", at_exit), ("new", ""), ("early", at_exit)):
+        (venv.site / f"{name}.py").write_text(source)
+    baseline = baseline_of(run(find_exit_crashes, venv, text)[1])
+    (venv.site / "new.py").write_text(at_exit)
+    (venv.site / "early.py").write_text("import os; os.abort()")
+    found = judged(check_live, venv, text, baseline)
+    assert [one.severity for one in found] == [WARNING, ERROR, ERROR]
+
+
+def test_an_interpreter_that_only_root_can_run_is_a_warning(tmp_path):
+    install(fake_python(tmp_path, prefix="/root/python"), "app")
+    tmp_path.chmod(0o755)
+    image = subject(tmp_path, '[require]\nimports = ["app"]', env={"PATH": "/root/python/bin"})
+    assert check_users(image) == []
+    (tmp_path / "root").chmod(0o700)
+    image = subject(tmp_path, '[require]\nimports = ["app"]', env={"PATH": "/root/python/bin"})
+    (found,) = check_users(image)
+    assert (found.severity, found.path) == (WARNING, "/root")
