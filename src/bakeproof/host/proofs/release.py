@@ -4,10 +4,11 @@ import json
 import os
 import re
 import shutil
+import subprocess
 import sys
 import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -20,13 +21,15 @@ from bakeproof.core.errors import BakeproofError
 from bakeproof.core.rootfs import Root
 from bakeproof.host.requirements import forks, trees, urls
 from bakeproof.host.tools.state import progress
-from bakeproof.host.tools.uv_client import run_uv, uv_result
+from bakeproof.host.tools.uv_client import uv_result
 from bakeproof.install.fork import REMOVED
 from bakeproof.patch.package import Package
 from bakeproof.pyenv.environment import PythonEnv
 
 # Only the wheel's Python files are used, and those are the same for every platform.
-_ANY_PYTHON, _ANY_MACHINE = "3.12", "x86_64"
+_PYTHONS, _ANY_MACHINE = ("3.12", "3.11", "3.10", "3.13"), "x86_64"
+# How uv ends where no version fits. Where it couldn't look, it ends with 2.
+_NO_SOLUTION = 1
 _WHEELS_ONLY = "--only-binary=:all:"
 
 
@@ -60,9 +63,8 @@ def newest_release(name: str, specifier: str) -> str | None:
     with tempfile.TemporaryDirectory(prefix="bakeproof-release-") as scratch:
         Path(scratch, "wanted.txt").write_text(name + specifier)
         command = ["pip", "compile", "--no-deps", "--no-header", "--no-annotate", _WHEELS_ONLY]
-        result = uv_result([*command, *_platform(), "wanted.txt"], scratch)
-    # uv ends with 1 where no version fits, and with 2 where it couldn't look.
-    if result.returncode not in (0, 1):
+        result = _first_solved([*command, "wanted.txt"], map(_platform, _PYTHONS), scratch)
+    if result.returncode not in (0, _NO_SOLUTION):
         raise BakeproofError(f"can't list the releases of {name}:\n{result.stderr}")
     pin = re.search(r"==(\S+)", result.stdout)
     return pin[1] if pin else None
@@ -81,25 +83,38 @@ def _file_name(source: str) -> str:
     return os.path.basename(unquote(urlsplit(source).path) if "://" in source else source)
 
 
-def _platform(python: str = _ANY_PYTHON, machine: str = _ANY_MACHINE) -> list[str]:
+def _platform(python: str, machine: str = _ANY_MACHINE) -> list[str]:
     platform = f"--python-platform={machine}-manylinux_2_39"
     return [f"--python={sys.executable}", f"--python-version={python}", platform]
 
 
-def _install(wanted: str, shown: str, options: list[str], scratch: Path, fix: str) -> None:
+def _first_solved(
+    command: list[str], choices: Iterable[list[str]], folder: str
+) -> "subprocess.CompletedProcess[str]":
+    """uv's result with the first choice of options that a version fits, or else with the first."""
+    results = []
+    for options in choices:
+        results.append(uv_result(["--quiet", *command, *options], folder))
+        if results[-1].returncode != _NO_SOLUTION:
+            return results[-1]
+    return results[0]
+
+
+def _install(wanted: str, shown: str, choices: list[list[str]], scratch: Path, fix: str) -> None:
     # In a file, where `ps` doesn't show a login.
     (scratch / "wanted.txt").write_text(wanted)
     # A cache in the same folder lets uv link the files, and leaves no gigabyte behind.
-    command = ["pip", "install", "--no-deps", "--cache-dir=cache", "--target=site", *options]
-    if reason := run_uv([*command, "--requirements=wanted.txt"], str(scratch)):
-        raise BakeproofError(f"can't fetch {shown}:\n{reason}", fix=fix)
+    command = ["pip", "install", "--no-deps", "--cache-dir=cache", "--target=site"]
+    result = _first_solved([*command, "--requirements=wanted.txt"], choices, str(scratch))
+    if result.returncode:
+        raise BakeproofError(f"can't fetch {shown}:\n{result.stderr}", fix=fix)
 
 
 def _install_release(name: str, version: str | None, scratch: Path) -> None:
     wanted = f"{name}=={version}" if version else name
     progress(f"fetching {wanted if version else f'the newest {name}'}")
     fix = "check the version, and that the package index (PACKAGE_INDEX) has its wheel"
-    _install(wanted, wanted, [_WHEELS_ONLY, *_platform()], scratch, fix)
+    _install(wanted, wanted, [[_WHEELS_ONLY, *_platform(p)] for p in _PYTHONS], scratch, fix)
 
 
 def _install_wheel(source: str, scratch: Path) -> None:
@@ -108,11 +123,11 @@ def _install_wheel(source: str, scratch: Path) -> None:
         raise BakeproofError(f"no such wheel: {source}")
     name, _, _, tags = parse_wheel_filename(_file_name(source))
     tag = min(tags, key=str)
-    python = f"3.{tag.abi[3:]}" if re.fullmatch(r"cp3\d+", tag.abi) else _ANY_PYTHON
+    python = f"3.{tag.abi[3:]}" if re.fullmatch(r"cp3\d+", tag.abi) else _PYTHONS[0]
     machine = "aarch64" if tag.platform.endswith("aarch64") else _ANY_MACHINE
     url = source if "://" in source else Path(source).absolute().as_uri()
     progress(f"fetching {urls.public(source)}")
-    _install(f"{name} @ {url}", source, _platform(python, machine), scratch, "check its address")
+    _install(f"{name} @ {url}", source, [_platform(python, machine)], scratch, "check its address")
 
 
 def _install_tree(name: str, version: str | None, source: str, scratch: Path) -> None:
@@ -128,7 +143,7 @@ def _install_tree(name: str, version: str | None, source: str, scratch: Path) ->
         )
     if name != "vllm":
         options = [f"--python={sys.executable}", "--no-sources"]
-        _install(tree.as_uri(), source, options, scratch, "build its wheel, and name that")
+        _install(tree.as_uri(), source, [options], scratch, "build its wheel, and name that")
         return
     version = version or _started_from(tree, source)
     forks.pack(tree, version, urls.public(source), scratch / "fork.zip")
