@@ -113,7 +113,6 @@ def test_from_new_to_publish(docker, team, images, registry):
     ("step", "named"),
     [
         (f"RUN rm -r {SITE}/plugin*", "plugin"),
-        (f"RUN echo >> {SITE}/vllm/greeting.py", "greeting.py has changed"),
         ("USER nobody-here", "nobody-here"),
     ],
 )

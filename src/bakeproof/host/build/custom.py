@@ -45,7 +45,7 @@ def custom_variables(
     wanted = []
     if given.get("REQUIREMENTS") or not stored:
         file = requirements_file(target)
-        if needs_lock(file) or file.with_suffix(".lock").exists():
+        if needs_lock(file) or locking.is_ours(file.with_suffix(".lock")):
             _stage_wheels(docker, target.base_image, file, scratch / "wheels")
             variables["WHEELS"] = str(scratch / "wheels")
         else:
@@ -65,7 +65,7 @@ def custom_variables(
 
 def _stage_wheels(docker: Docker, image: str, requirements: Path, destination: Path) -> None:
     base, lock = Base.of_image(docker, image), requirements.with_suffix(".lock")
-    if not lock.exists():
+    if not locking.is_ours(lock):
         progress(f"resolving {requirements} into {lock}")
         for line in locking.update(requirements, lock, base):
             progress(f"  {printable(line)}")
