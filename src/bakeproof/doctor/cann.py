@@ -38,7 +38,7 @@ def check_cann_driver(launch: Launch, deadline: Deadline, driver: str = _DRIVER)
     return [topic.ok(versions)]
 
 
-def check_cann_user(launch: Launch | None = None) -> list[Result]:
+def check_cann_user(launch: Launch) -> list[Result]:
     uid = os.geteuid()
     topic = Topic("user", f"UID {uid}")
     try:
@@ -46,7 +46,7 @@ def check_cann_user(launch: Launch | None = None) -> list[Result]:
     except KeyError:
         message = "it has no passwd entry, so HCCL fails with code 19 once there are two workers"
         hint = "run as UID 1000, or give this UID a line in /etc/passwd"
-        is_parallel = launch and any(launch.count(flag) > 1 for flag in _PARALLEL_SIZES)
+        is_parallel = any(launch.count(flag) > 1 for flag in _PARALLEL_SIZES)
         status = Status.ERROR if is_parallel else Status.WARNING
         return [topic.result(status, "no-passwd-entry", message, hint)]
 
