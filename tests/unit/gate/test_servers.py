@@ -53,6 +53,10 @@ FAULTS = {
         "import os; os.getenv('DEBUG'); len(object(), 1)",
         "fails at start: TypeError",
     ),
+    "caught, shown, and given up on": (
+        "import traceback\ntry: 1 / 0\nexcept Exception: print(traceback.format_exc())\nexit(3)",
+        "fails at start: ZeroDivisionError",
+    ),
     "crash": ("import ctypes; ctypes.string_at(8)", "crashes: SIGSEGV"),
     "on a request": (SERVER.format(status="{}[object()]"), "on GET /: KeyError: <object object at"),
     "restarted worker": (RESTARTS.format(work="1 / 0"), "in a worker: ZeroDivisionError"),
@@ -61,6 +65,7 @@ FAULTS = {
 WANTS = {
     "import argparse; p = argparse.ArgumentParser(); p.add_argument('--a', required=True)\n"
     "p.parse_args([])": "an argument or a setting",
+    "import logging\ntry: 1 / 0\nexcept Exception: logging.exception('')\nexit(2)": "an arg",
     "import sys; sys.argv[2]": "an argument",
     "import os; os.environ['MODEL']": "a setting",
     "import os\nif not os.getenv('MODEL'):\n    raise ValueError": "a setting (MODEL)",

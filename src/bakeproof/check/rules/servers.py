@@ -67,8 +67,8 @@ def _check_server(context: Context, server: Server) -> Result:
     variables, words = split_command(server.command)
     has_own_path = "PATH" in variables or "PATH" in subject.contract.probe_env
     if not has_own_path and (fault := line_fault(subject, words)):
-        cause = Cause(Blame.IMAGE, f"can't start: {fault.path} {fault.problem}")
-        return Result(breakages=[_breakage(subject, label, words[0], cause, FAILED, fault.hint)])
+        absent = Cause(Blame.IMAGE, f"can't start: {fault.path} {fault.problem}")
+        return Result(breakages=[_breakage(subject, label, words[0], absent, FAILED, fault.hint)])
     timeout = subject.contract.probe_timeout
     task = Task(words, timeout, list(DEVICE_NAMES), server.url, server.request)
     try:
@@ -124,8 +124,8 @@ def _check_start(context: Context) -> Result:
     if cause.blame is Blame.IMAGE:
         return Result(breakages=[_breakage(subject, label, words[0], cause, FAILED)])
     finding = _breakage(subject, label, words[0], cause, DOWNLOADS).finding
-    reason = ("a warning", "nobody said that it must start with no network")
-    warning = replace(finding, severity=Severity.WARNING, details=(*finding.details, reason))
+    excuse = ("a warning", "nobody said that it must start with no network")
+    warning = replace(finding, severity=Severity.WARNING, details=(*finding.details, excuse))
     return Result(findings=[warning], not_checked=[f"{label}: what it does after its download"])
 
 

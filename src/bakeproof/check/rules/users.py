@@ -75,7 +75,7 @@ def _only_for_root(subject: Subject) -> list[Finding]:
     access = Access(subject.root, arbitrary_account(subject.root))
     programs = [path for _, path in subject.required_programs]
     interpreters = [interpreter_of(subject, path) for path in programs]
-    interpreters += filter(is_python, programs)
+    interpreters += [path for path in programs if is_python(path)]
     if subject.python and (subject.contract.distributions or subject.contract.imports):
         interpreters.append(subject.python.executable)
     for interpreter in filter(None, interpreters):

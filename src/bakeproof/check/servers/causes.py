@@ -3,8 +3,10 @@
 import ast
 import enum
 import json
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 from bakeproof.check.image.subject import Subject
 from bakeproof.check.probes.device_evidence import (
@@ -30,6 +32,7 @@ _SETTINGS_READERS = ("/pydantic_settings/", "/pydantic/env_settings.py", "/starl
 _CLUSTER_DOMAINS = (".local", ".svc", ".internal")
 # What a shell ends with when it can't run a command, or can't find it; and the loader too.
 _CANNOT_RUN = (126, 127)
+_USAGE = 2  # what argparse, click and most other parsers of arguments end with
 
 
 class Blame(enum.Enum):
@@ -64,31 +67,49 @@ def find_cause(subject: Subject, record: Record) -> Cause | None:
 def _exceptions(record: Record) -> list[tuple[Raised, str]]:
     """Those that ended a process or a thread or failed a request, each with when it came."""
     failed = next((path for path, status in record.replies if status >= 500), None)
-    found: dict[tuple[int, str], tuple[Raised, str]] = {}
+    on_requests, in_threads = [], []
+    # By process: the exception that ended it, and the last that it caught and showed.
+    fatal: dict[int, Raised] = {}
+    shown: dict[int, Raised] = {}
     for index, (pid, kind, text) in enumerate(record.events):
         if kind != events.EXCEPTION:
             continue
         noted = json.loads(text)
         raised, how = _raised(record, noted), noted["how"]
-        files = {frame.file for frame in raised.frames}
         if raised.type in _INTERRUPTIONS:
             continue
         if pid != record.main_pid and record.status != 1 and _is_trial(raised):
             continue
         if index >= record.events_before_requests and record.replies:
             # What a server of another protocol makes of an HTTP request is no fault of its own.
-            if failed or any(file.endswith("/http/server.py") for file in files):
-                found[pid, "request"] = raised, f"on GET {failed or record.replies[-1][0]}"
-        elif pid == record.main_pid or record.status:
-            if how == shim.ENDED_THREAD:
-                found.setdefault((pid, how), (raised, "in a thread"))
-            elif record.status:
-                found[pid, "process"] = raised, "at start"
-        elif how in (failures.ENDED_PROCESS, shim.ENDED_THREAD) or pid not in record.running:
-            found[pid, "process"] = raised, "in a worker"
+            if failed or any(frame.file.endswith("/http/server.py") for frame in raised.frames):
+                on_requests.append((raised, f"on GET {failed or record.replies[-1][0]}"))
+        elif how == shim.ENDED_THREAD:
+            in_threads.append((raised, "in a thread"))
+        elif how == failures.ENDED_PROCESS or _ended_worker(raised):
+            fatal[pid] = raised
+        elif pid not in record.running:
+            shown[pid] = raised
+    return [*on_requests, *in_threads, *_deaths(record, fatal, shown)]
+
+
+def _deaths(
+    record: Record, fatal: dict[int, Raised], shown: dict[int, Raised]
+) -> list[tuple[Raised, str]]:
     # A parent only repeats that its child died.
-    children = [one for (pid, _), one in found.items() if pid != record.main_pid]
-    return children or list(found.values())
+    deaths = [raised for pid, raised in fatal.items() if pid != record.main_pid]
+    deaths = deaths or list(fatal.values())
+    # An exception that was only shown may have been survived.
+    if not deaths and record.status is None:
+        counts = Counter(raised.summary for raised in shown.values())
+        deaths = [raised for raised in shown.values() if counts[raised.summary] > 1]
+    elif not deaths and record.status not in (0, _USAGE) and not record.crash_stacks:
+        deaths = list(shown.values())
+    return [(raised, "at start" if record.status else "in a worker") for raised in deaths]
+
+
+def _ended_worker(raised: Raised) -> bool:
+    return any(frame.function == "_bootstrap" for frame in raised.frames[:1])
 
 
 def _is_trial(raised: Raised) -> bool:
@@ -98,8 +119,8 @@ def _is_trial(raised: Raised) -> bool:
     return files[:1] in (["<string>"], ["<stdin>"]) and not is_worker
 
 
-def _raised(record: Record, noted: dict[str, str]) -> Raised:
-    frames = (Frame(*frame) for frame in noted["frames"])  # type: ignore[arg-type]
+def _raised(record: Record, noted: dict[str, Any]) -> Raised:
+    frames = (Frame(*frame) for frame in noted["frames"])
     return Raised(
         noted["type"],
         steady(f"{noted['type']}: {noted['message']}").removesuffix(":"),

@@ -44,20 +44,27 @@ def _caller() -> str:
 
 
 def _watch_printed(note_exception: Any) -> None:
-    """socketserver and multiprocessing print the exceptions that they catch."""
-    print_exception, thread_hook = traceback.print_exception, threading.excepthook
+    """socketserver and multiprocessing print the exceptions that they catch.
 
-    def printing(*args: Any, **kwargs: Any) -> None:
-        if error := sys.exc_info()[1]:
-            note_exception(error, PRINTED)
-        print_exception(*args, **kwargs)
+    Starlette formats that of a failed start, and hands the text to its server.
+    """
+    thread_hook = threading.excepthook
+
+    def watched(show: Any) -> Any:
+        def showing(*args: Any, **kwargs: Any) -> Any:
+            if error := sys.exc_info()[1]:
+                note_exception(error, PRINTED)
+            return show(*args, **kwargs)
+
+        return showing
 
     def ending(ended: Any) -> None:
         if isinstance(ended.exc_value, Exception):
             note_exception(ended.exc_value, ENDED_THREAD)
         thread_hook(ended)
 
-    traceback.print_exception = printing
+    traceback.print_exception = watched(traceback.print_exception)
+    traceback.format_exception = watched(traceback.format_exception)
     threading.excepthook = ending
 
 
