@@ -145,6 +145,16 @@ def test_the_same_folder_builds_on_another_target(docker, team, images):
     assert "other.lock" in team.run("lock", "--check").stdout
 
 
+def test_a_folder_for_cann_is_locked_for_each_chip_and_the_rehearsal(docker, tmp_path):
+    team = Team(tmp_path / "ascend").new("cann", "never/built")
+    team.run("lock")
+    locks = {file.stem for file in team.path.glob("*.lock")}
+    assert locks == {"cann-910b", "cann-a3", "cann-310p", "cann-rehearsal", "patches"}
+    team.add({"bakeproof.toml": '"vllm/002_shm_broadcast_bin" = "A typo."'})
+    assert "did you mean vllm/002_shm_broadcast_bind?" in team.run("lock", status=2).stderr
+    assert "has not been built" in team.run("publish", status=2).stderr
+
+
 def test_any_image_is_a_base_and_keeps_its_user(docker, python_image, new_team):
     team = new_team(build_tiny_base(docker, python_image, extra="USER 1234"))
     # The tiny stack's vLLM is patched by the tiny release's series, and it has the router.

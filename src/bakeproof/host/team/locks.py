@@ -28,10 +28,11 @@ def lock_team(
     patches = PatchLock(team, ours)
     if not looks_like_image(team.base):  # an image may hold patches that only its ledger knows
         Catalog(ours, disabled=patches.disabled).require_disabled_known()
-    statuses = [
-        locking.run(team.requirements, team.lock(name), base, check=check, upgrade=upgrade)
-        for name, base in _bases(team, names, source).items()
-    ]
+    statuses = []
+    for name, base in _bases(team, names, source).items():
+        # Even with no requirement there is a lock, so that an upgrade can say what the base moved.
+        afresh = upgrade or not (check or team.lock(name).exists())
+        statuses.append(locking.run(team.requirements, team.lock(name), base, check, afresh))
     return max([*statuses, _lock_patches(patches, check)])
 
 
@@ -47,7 +48,9 @@ def _bases(team: TeamFolder, names: Sequence[str], source: str) -> dict[str, Bas
         docker = engine.client()
     if not names:
         chosen += [name for name in read_targets(docker) if team.lock(name).exists()]
-    targets = stock_targets(docker, [*chosen, *rehearsals_of(chosen)]) if chosen else {}
+    targets = stock_targets(docker, chosen) if chosen else {}
+    if rehearsals := rehearsals_of(targets):
+        targets |= stock_targets(docker, rehearsals)
     return bases | {name: Base.of_target(docker, target) for name, target in targets.items()}
 
 
