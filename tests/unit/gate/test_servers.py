@@ -157,6 +157,13 @@ def test_a_start_up_script_s_missing_program_is_an_error_and_its_own_trial_is_no
     assert check(venv, "", cmd=(str(program),)).passed == ["CMD runs, and ends with status 0"]
 
 
+def test_a_fault_in_the_image_s_script_isn_t_blamed_on_the_packages_that_call_it(venv):
+    venv.install("outer", files={"outer.py": "import inner\ndef run(f): inner.run(f)"})
+    venv.install("inner", files={"inner.py": "def run(f): f()"})
+    (breakage,) = start(venv, "import outer; outer.run(lambda: [].absent)").breakages
+    assert (breakage.finding.hint, breakage.finding.package) == ("mend the code at that line", "")
+
+
 def test_what_is_never_started(venv):
     source = f"open('{venv.prefix}/ran', 'w')"
     with pytest.raises(CannotProbe, match="--static"):

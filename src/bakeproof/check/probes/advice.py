@@ -4,6 +4,7 @@ import re
 from itertools import pairwise
 
 from bakeproof.check.image.subject import Subject
+from bakeproof.check.probes.device_evidence import is_standard
 from bakeproof.check.probes.tracebacks import Raised
 from bakeproof.profiles.packages import SYSTEM_PACKAGES
 
@@ -46,6 +47,12 @@ def packages_of(subject: Subject, raised: Raised) -> list[str]:
     return list(dict.fromkeys(filter(None, map(subject.package_of, reversed(files)))))[::-1]
 
 
+def is_in_own_code(subject: Subject, raised: Raised) -> bool:
+    """Whether it arose in a file that no distribution installed."""
+    files = [frame.file for frame in raised.frames if not is_standard(subject, frame)]
+    return bool(files) and files[-1].startswith("/") and not subject.package_of(files[-1])
+
+
 def advise(subject: Subject, signs: str, raised: Raised | None, device: str = "") -> str:
     """`signs` is the error's text. Gives nothing where it knows no better than the caller."""
     if device:
@@ -61,6 +68,10 @@ def advise(subject: Subject, signs: str, raised: Raised | None, device: str = ""
 
 
 def _version_advice(subject: Subject, raised: Raised) -> str:
+    if is_in_own_code(subject, raised):
+        about = subject.package_of(raised.about)
+        other = f", or take a {about} that it fits" if about else ""
+        return f"mend the code at that line{other}"
     packages = packages_of(subject, raised)[-_SHOWN_CALLS:]
     names = [_versioned(subject, name) for name in packages]
     if len(names) > 1:
@@ -70,7 +81,7 @@ def _version_advice(subject: Subject, raised: Raised) -> str:
         )
     if names:
         return f"see which releases of its requirements {names[0]} was made for, or take another"
-    return "mend the code at that line"
+    return ""
 
 
 def _versioned(subject: Subject, name: str) -> str:

@@ -12,7 +12,7 @@ from bakeproof.check.image.shell import SHELLS, unwrap
 from bakeproof.check.image.subject import Subject
 from bakeproof.check.image.system import own_account
 from bakeproof.check.policy.merging import Breakage
-from bakeproof.check.probes.advice import advise, describe_raised, packages_of
+from bakeproof.check.probes.advice import advise, describe_raised, is_in_own_code, packages_of
 from bakeproof.check.probes.device_evidence import DEVICE_NAMES
 from bakeproof.check.probes.local import CannotProbe
 from bakeproof.check.probes.session import probe_environment
@@ -193,7 +193,10 @@ def _breakage(
     elif code is UNANSWERED:
         hint = "give its command all that it needs, and check the URL; -v shows its output"
     hint = hint or advise(subject, cause.what, raised) or "run it in the image; -v shows its output"
-    packages = packages_of(subject, raised) if raised else []
+    package = subject.package_of(path)
+    if raised:
+        is_own = is_in_own_code(subject, raised)
+        package = "" if is_own else [package, *packages_of(subject, raised)][-1]
     evidence = raised.summary if raised else cause.what
     finding = Finding(
         "server",
@@ -204,6 +207,6 @@ def _breakage(
         details=tuple(details),
         symptoms=(evidence,) if raised and evidence.count(" ") > 1 else (),
         code=code.name,
-        package=packages[-1] if packages else subject.package_of(path),
+        package=package,
     )
     return Breakage(finding, evidence, raised.type if raised else "")
