@@ -160,7 +160,7 @@ def _run_rules(
             if rule.process is process
         }
 
-    announce("checking the files")
+    announce("checking: files")
     jobs = fork(Process.FORKED)
     for rule in rules:
         if rule.prepare:
@@ -170,14 +170,14 @@ def _run_rules(
     for rule in rules:
         if rule.process is Process.MAIN:
             if Needs.LIVE in rule.needs and not context.options.static:
-                announce(f"running: {rule.name}")
+                announce(f"checking: {rule.name}")
             ended[rule] = _run_rule(rule, context)
     announce("finishing the checks of files")
     ended |= {rule: job.result() for rule, job in jobs.items()}
     for rule in rules:
         if rule.process is Process.LAST:
             if not context.options.static:
-                announce(f"running: {rule.name}")
+                announce(f"checking: {rule.name}")
             ended[rule] = _run_rule(rule, context)
     return [ended[rule][0] for rule in rules], [rule for rule in rules if not ended[rule][1]]
 

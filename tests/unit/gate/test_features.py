@@ -111,7 +111,7 @@ def test_each_feature_gets_its_status_and_none_fails_the_image(gate, capfd):
     assert text.startswith("Features\n")
     assert "NixlConnector: there is no module nixl; install nixl" in text
     assert "Skewed: in skewed: OSError: libgone.so.1: no such file" in text
-    assert "bakeproof: running: features\n" in capfd.readouterr().err
+    assert "bakeproof: checking: features\n" in capfd.readouterr().err
 
 
 def test_installing_what_is_absent_makes_it_work(gate, venv):
