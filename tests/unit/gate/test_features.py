@@ -139,7 +139,7 @@ def test_findings_stand_under_their_feature_and_the_rest_shrink_to_a_count(gate)
     report = gate(findings=warnings)
     text, page = render_text(report), render_html(report)
     assert text.index("Skewed:") < text.index("libgone not found") < text.index("lazy-one")
-    assert "5 warnings with no feature at stake: 5 library" in text
+    assert "5 warnings tied to no feature: 5 library" in text
     assert "a home is closed" in text
     assert "lib4" not in text
     assert "lib4" in render_text(report, everything=True)

@@ -62,7 +62,7 @@ def _beside_features(warnings: tuple[Finding, ...]) -> str:
     inferred = Counter(finding.check for finding in rest if finding.check in _INFERRING_CHECKS)
     if inferred:
         counts = ", ".join(f"{number} {check}" for check, number in inferred.items())
-        lines.append(f"{counted(inferred.total(), 'warning')} with no feature at stake: {counts}")
+        lines.append(f"{counted(inferred.total(), 'warning')} tied to no feature: {counts}")
     return "\n".join([*lines, _SHOW_ALL])
 
 
