@@ -88,7 +88,7 @@ def test_only_a_request_that_would_sample_gets_a_token(scheduler, trace, cached)
 @pytest.fixture
 def flashinfer(tmp_path):
     class JitSpec:
-        name, aot_path, jit_library_path = "sampling", tmp_path / "aot.so", tmp_path / "jit.so"
+        name, aot_path = "sampling", tmp_path / "aot.so"
 
         def build(self):
             raise RuntimeError("nvcc failed")
@@ -111,7 +111,8 @@ def test_a_listed_module_is_not_built_but_a_prebuilt_one_loads(flashinfer, trace
     monkeypatch.setenv(events.SKIP_BUILDS_VARIABLE, "1")
     install(flashinfer_modules, flashinfer, monkeypatch)
     spec = flashinfer.JitSpec()
-    assert spec.build_and_load().top_k_sampling() is None
+    module = spec.build_and_load()
+    assert (module.top_k_sampling(), module.top_k_sampling.default()) == (None, None)
     spec.aot_path.touch()
     assert spec.build_and_load() == "prebuilt"
     noted = [(event.kind, event.text) for event in trace.events()]

@@ -23,8 +23,7 @@ def _change_specifications(module: Any) -> None:
 
     @functools.wraps(build)
     def watched(spec: Any, *args: Any, **kwargs: Any) -> Any:
-        if not spec.jit_library_path.exists():
-            events.note(events.COMPILED, f"flashinfer {spec.name}")
+        events.note(events.COMPILED, f"flashinfer {spec.name}")
         events.note(events.BUILD_STARTED, spec.name)
         try:
             return build(spec, *args, **kwargs)
@@ -33,8 +32,9 @@ def _change_specifications(module: Any) -> None:
 
     @functools.wraps(build_and_load)
     def listed(spec: Any, *args: Any, **kwargs: Any) -> Any:
+        is_prebuilt = spec.is_aot if hasattr(spec, "is_aot") else spec.aot_path.exists()
         # With its compiler switched off, FlashInfer refuses at once, as it would on a GPU.
-        if spec.aot_path.exists() or os.environ.get("FLASHINFER_DISABLE_JIT"):
+        if is_prebuilt or os.environ.get("FLASHINFER_DISABLE_JIT"):
             return build_and_load(spec, *args, **kwargs)
         events.note(events.COMPILED, f"flashinfer {spec.name}")
         events.note(events.NOT_BUILT, spec.name)
@@ -51,7 +51,12 @@ class _UnbuiltModule:
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if name.startswith("__"):
             raise AttributeError(name)
-        return lambda *args, **kwargs: _result_of(name)
+
+        def function(*args: Any, **kwargs: Any) -> Any:
+            return _result_of(name)
+
+        vars(function)["default"] = function  # Before 0.4, these were PyTorch's operators.
+        return function
 
 
 def _result_of(function: str) -> Any:
