@@ -274,7 +274,7 @@ def test_a_package_can_name_another_by_url(team):
 
 
 def test_a_line_can_move_a_package_of_the_base(team):
-    team.lock("web>=2")
+    assert team.lock("web>=2") == ["added web 2.0 in place of the base's 1.0+vendor"]
     team.build()
     assert (team.installed["web"], team.value("web")) == ("2.0", "2.0")
 

@@ -2,21 +2,18 @@
 
 import platform as host
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
-
-from packaging.requirements import InvalidRequirement, Requirement
 
 from bakeproof.core import architectures
 from bakeproof.core.atomic import write_file
 from bakeproof.core.errors import EXIT_ERRORS_FOUND, EXIT_OK, BakeproofError
 from bakeproof.core.escape import printable
-from bakeproof.host.requirements import pin_sets, reader, resolver, sources, store, trees
+from bakeproof.host.requirements import pin_sets, reader, store, trees
 from bakeproof.host.requirements.base import Base, Platform
-from bakeproof.host.requirements.cuda_versions import require_one_cuda
-from bakeproof.host.requirements.indexes import Indexes, file_name
-from bakeproof.host.requirements.reader import Requirements, Wanted
+from bakeproof.host.requirements.pinning import pin_all
+from bakeproof.host.requirements.reader import Requirements
 from bakeproof.host.requirements.team_lock import TeamLock
 from bakeproof.host.tools.state import progress
 from bakeproof.install.lockfile import ARCHIVES, read_text
@@ -70,13 +67,17 @@ def update(requirements: Path, lock: Path, base: Base, upgrade: bool = False) ->
     found = reader.read(requirements)
     old = TeamLock.parse(read_text(lock)) if lock.exists() else TeamLock()
     first, *others = _own_machine_first(base.platforms())
-    solutions = {first.machine: _solve(found, first, TeamLock() if upgrade else old, True)}
+    solutions = {
+        first.machine: pin_all(found, first, TeamLock() if upgrade else old, fetch_all=True)
+    }
     own = solutions[first.machine]
     notes = []
     for other in others:
         earlier = [*(() if upgrade else old.pins), *own.pins]
         try:
-            solutions[other.machine] = _solve(found, other, replace(own, pins=earlier), False)
+            solutions[other.machine] = pin_all(
+                found, other, replace(own, pins=earlier), fetch_all=False
+            )
         except BakeproofError as error:
             progress(f"warning: {error.message}")
             notes.append(f"not locked for {other.machine}, so it can't be built there")
@@ -93,7 +94,7 @@ def update(requirements: Path, lock: Path, base: Base, upgrade: bool = False) ->
     write_file(lock, f"{_HEADER}{requirements.name}.\n{_digest(found, base, body)}\n{body}")
     forks = ([one.fork] if one.fork else [] for one in (old, new))
     return [
-        *pin_sets.moves(old.pins, new.pins),
+        *pin_sets.moves(old.pins, new.pins, new.base),
         *(f"fork: {line}" for line in pin_sets.moves(*forks)),
         *(f"base: {line}" for line in pin_sets.moves(old.base or new.base, new.base)),
         *notes,
@@ -121,136 +122,3 @@ def _digest(found: Requirements, base: Base, body: str) -> str:
     held = [(pin.name, pin.version) for pin in _base_pins(base)]
     digest = store.key_of(found.lines, list(map(trees.hash_of, paths)), systems, held, body)
     return f"# digest: {digest.removeprefix('sha256:')}"
-
-
-@dataclass
-class _Sources:
-    """The lines that name a path or URL, fetched, and all lines with their names known."""
-
-    wanted: list[Wanted] = field(default_factory=list)
-    wheels: list[sources.Wheel] = field(default_factory=list)
-    pins: list[Pin] = field(default_factory=list)
-    fork: Pin | None = None
-
-
-def _solve(found: Requirements, platform: Platform, earlier: TeamLock, fetch_all: bool) -> TeamLock:
-    indexes = Indexes(found)
-    given = _fetch_sources(indexes, platform, earlier)
-    from_index = []
-    if given.wanted:
-        preferred = {pin.name: pin.version for pin in reversed(earlier.pins) if not pin.source}
-        solution = resolver.resolve(given.wanted, given.wheels, indexes, platform, preferred)
-        from_index = solution.pins
-        for warning in solution.warnings if fetch_all else ():
-            progress(warning)
-    pins = [*given.pins, *from_index]
-    moved_to = next((pin.version for pin in pins if pin.name == "vllm"), None)
-    if given.fork and moved_to and moved_to.partition("+")[0] != given.fork.version:
-        raise BakeproofError(
-            f"{given.fork.source} would be laid over vLLM {moved_to}, which no line names",
-            fix="name the release that the fork started from with a line `vllm==VERSION`",
-        )
-    require_one_cuda(
-        found.file.name,
-        added={pin.name: pin.version for pin in pins},
-        base={name: held.version for name, held in platform.packages.items()},
-        via={pin.name: ", ".join(pin.via) for pin in pins},
-    )
-    files = resolver.locate(from_index, indexes, platform)
-    hashed = [_with_hash(pin, files[pin.name], indexes, platform, fetch_all) for pin in from_index]
-    return TeamLock(pins=[*given.pins, *hashed], fork=given.fork)
-
-
-def _fetch_sources(indexes: Indexes, platform: Platform, earlier: TeamLock) -> _Sources:
-    pending = [one for one in indexes.requirements.wanted if platform.meets(one.marker)]
-    given = _Sources([one for one in pending if one.location is None])
-    release = _release(given.wanted, platform)
-    # A variable may have changed, and a local path is simply read.
-    locked = {
-        pin.source: pin
-        for pin in (*earlier.pins, *filter(None, [earlier.fork]))
-        if "://" in pin.source and "${" not in pin.source
-    }
-    needed_by: dict[str, str] = {}
-    # The list grows, as a package may name others by URL.
-    for one in pending:
-        sources_so_far = {pin.name: pin.source for pin in given.pins}
-        if one.location is None or (one.source in needed_by and one.name in sources_so_far):
-            continue
-        fetched = sources.fetch(one, locked.get(one.source), indexes, platform, release)
-        hashes = (fetched.hash,) if fetched.hash else ()
-        via = (needed_by[one.source],) if one.source in needed_by else ()
-        pin = Pin("vllm", release, "", hashes, via, one.source, fetched.commit)
-        if fetched.is_fork:
-            if given.fork:
-                raise BakeproofError(f"{one.where}: {given.fork.source} is vLLM's fork already")
-            given.fork = pin
-            given.wanted.append(replace(one, name="vllm", location=None))
-            continue
-        wheel = sources.read_wheel(fetched.file, platform)
-        if one.name not in ("", wheel.name):
-            raise BakeproofError(f"{one.where}: {one.source} holds {wheel.name}, not {one.name}")
-        given.wanted.append(replace(one, name=wheel.name))
-        if wheel.name not in sources_so_far:
-            given.wheels.append(wheel)
-            given.pins.append(replace(pin, name=wheel.name, version=wheel.version))
-        elif sources_so_far[wheel.name] != one.source:
-            raise BakeproofError(
-                f"{one.where}: {wheel.name} comes from {sources_so_far[wheel.name]} already"
-            )
-        for needed in _needed_by_url(wheel, one.extras, indexes.requirements, platform):
-            if not any(other.source == needed.source for other in pending):
-                needed_by[needed.source] = wheel.name
-                pending.append(needed)
-    if given.fork and any(pin.name == "vllm" for pin in given.pins):
-        raise BakeproofError(
-            f"{indexes.requirements.file.name} names both a wheel of vLLM and a fork",
-            fix="keep one; a fork lies over the base's release, or over `vllm==VERSION`",
-        )
-    return given
-
-
-def _needed_by_url(
-    wheel: sources.Wheel, extras: frozenset[str], found: Requirements, platform: Platform
-) -> list[Wanted]:
-    wanted = []
-    for line in wheel.requires:
-        try:
-            needed = Requirement(line)
-        except InvalidRequirement as error:
-            raise BakeproofError(f"{wheel.name} has an invalid requirement: {error}") from None
-        if needed.url and any(platform.meets(needed.marker, extra) for extra in ("", *extras)):
-            needed.marker = None
-            where = f"{wheel.name}'s metadata"
-            wanted.append(reader.parse_wanted(str(needed), where, found.file.parent, found))
-    return wanted
-
-
-def _release(wanted: Sequence[Wanted], platform: Platform) -> str:
-    """The vLLM that a fork would lie over."""
-    asked = (
-        s.version
-        for one in wanted
-        if one.name == "vllm"
-        for s in one.specifier
-        if s.operator == "=="
-    )
-    held = platform.packages.get("vllm")
-    return next(asked, held.version if held else "0").partition("+")[0]
-
-
-def _with_hash(
-    pin: Pin, files: Sequence[resolver.File], indexes: Indexes, platform: Platform, fetch: bool
-) -> Pin:
-    """Fetching shows that a build can. A wheel for another machine is left until it is built."""
-    lines = (*indexes.requirements.wanted, *indexes.requirements.constraints)
-    allowed = [h for one in lines if one.name == pin.name for h in one.hashes]
-    file = next((f for f in files if not (allowed and f.hash) or f.hash in allowed), None)
-    if file is None:
-        which = "with the given hash " if allowed else ""
-        raise BakeproofError(f"{pin.name} {pin.version} has no file {which}for {platform}")
-    if file.hash and file_name(file.url).endswith(".whl") and not fetch:
-        return replace(pin, hashes=(file.hash,))
-    fetched = indexes.fetch(file.url, [file.hash] if file.hash else allowed)
-    sources.read_wheel(sources.as_wheel(fetched, indexes, platform), platform)
-    return replace(pin, hashes=(file.hash or store.hash_of(fetched),))

@@ -26,13 +26,14 @@ def merge(solutions: Mapping[str, Sequence[Pin]]) -> list[Pin]:
     return merged
 
 
-def moves(old: Sequence[Pin], new: Sequence[Pin]) -> list[str]:
+def moves(old: Sequence[Pin], new: Sequence[Pin], base: Sequence[Pin] = ()) -> list[str]:
     """A line for each package that came, went or changed."""
     lines = []
     for name in sorted({pin.name for pin in (*old, *new)}):
-        before, after = ([pin for pin in pins if pin.name == name] for pins in (old, new))
+        before, after, held = ([p for p in pins if p.name == name] for pins in (old, new, base))
         if not before:
-            lines.append(f"added {name} {_shown(after)}")
+            replaces = f" in place of the base's {_shown(held)}" if held else ""
+            lines.append(f"added {name} {_shown(after)}{replaces}")
         elif not after:
             lines.append(f"removed {name} {_shown(before)}")
         elif _shown(before) != _shown(after):
