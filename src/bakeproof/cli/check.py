@@ -167,6 +167,5 @@ def _show(report: Report, args: argparse.Namespace) -> int:
         from bakeproof.check.report.text import render_text
 
         page = render_text(report, args.all)
-    encoding = sys.stdout.encoding or "utf-8"
-    sys.stdout.write(page.encode(encoding, "backslashreplace").decode(encoding))
+    sys.stdout.write(page)
     return EXIT_ERRORS_FOUND if report.errors else EXIT_OK

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import os
 import signal
 import sys
@@ -84,6 +85,8 @@ def _run(arguments: list[str]) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # users' text, in an ASCII locale
     try:
         with stopping_cleanly():
             return exit_status_of(lambda: _run(list(sys.argv[1:] if argv is None else argv)))
