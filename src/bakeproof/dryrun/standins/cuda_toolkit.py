@@ -81,7 +81,7 @@ def _libraries(paths: Iterable[Path]) -> Iterator[Elf]:
 
 
 def _find_library(soname: str, installed: Sequence[Elf], site_folders: Sequence[str]) -> Elf:
-    folders = [
+    folders: list[str | Path] = [
         *filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":")),
         *(Path(folder, "../..") for folder in site_folders),  # as in a conda environment
         *(folder for pattern in _SYSTEM_FOLDERS for folder in sorted(Path("/").glob(pattern))),
