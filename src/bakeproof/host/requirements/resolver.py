@@ -84,7 +84,8 @@ def resolve(
             command,
             folder,
             failure=f"can't resolve {indexes.requirements.file} for {platform}",
-            fix="the base's packages keep their versions: to move one, give it a line of its own",
+            fix="check the indexes and their logins; if a version of the base's is in the way, "
+            "give that package a line of its own",
             links=[stubs.as_uri()] if is_loose else [],
         )
         solution = (folder / "solution.txt").read_text()
