@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bakeproof.core.errors import BakeproofError
+from bakeproof.core.escape import redacted
 from bakeproof.host.docker.image_name import parse_image_name, require_image_name
 
 _log = logging.getLogger(__name__)
@@ -18,7 +19,6 @@ _log = logging.getLogger(__name__)
 # Their values are NAME=VALUE, and VALUE may be a secret.
 _OPTIONS_WITH_SECRETS = ("--env", "-e", "--build-arg", "--set")
 _IMAGE_ID = re.compile(r"(sha256:)?(?P<digits>[0-9a-f]{12,64})")
-_URL_CREDENTIALS = re.compile(r"(?<=://)\S+(?=@)")
 
 
 def shown_command(args: Sequence[str]) -> str:
@@ -32,7 +32,7 @@ def shown_command(args: Sequence[str]) -> str:
             word = f"{option}={value.partition('=')[0]}=..."
         elif "\n" in word:
             word = "..."
-        words.append(_URL_CREDENTIALS.sub("...", word))
+        words.append(redacted(word))
     return shlex.join(words)
 
 
