@@ -94,6 +94,15 @@ def test_a_known_stack_does_real_work(venv):
     assert "Ray runs a task fails with status 1: AttributeError" in error.message
 
 
+def test_a_trial_that_runs_out_of_time_is_not_checked(venv):
+    venv.install("ray", files={"ray.py": "import time\ninit = lambda **_: time.sleep(600)"})
+    image = subject("/", "[probe]\ntimeout = 1", env=venv.env, user=str(os.geteuid()))
+    with contextlib.ExitStack() as cleanup:
+        result = check_installed(Context(image, Options(), cleanup, is_inferred=True))
+    assert result.breakages == []
+    assert result.not_checked == ["that Ray runs a task: it didn't end in time"]
+
+
 def test_an_unused_extra_hides_no_package(tmp_path):
     site = fake_python(tmp_path)
     extras = {"ui": ["app"], "half": ["tool", "absent"], "fast": ["speedup"]}

@@ -142,6 +142,10 @@ def _weighed(subject: Subject, target: _Target, breakage: Breakage) -> Breakage:
     excuse = target.excuse
     if not excuse and subject.contract.inherited == "warn":
         excuse = "the base may have had it; name the module in `imports` to require it"
+    return _excused(breakage, excuse)
+
+
+def _excused(breakage: Breakage, excuse: str) -> Breakage:
     if not excuse:
         return breakage
     details = (*breakage.finding.details, ("a warning", excuse))
@@ -160,6 +164,13 @@ def _do_work(context: Context, python: PythonEnv) -> Iterator[Result]:
             label = f"the trial that {work.title}"
             probe = Probe("command", label, owner.name, argv, {}, False, package=owner.name)
             (breakage,) = _run(context, [probe])
-            yield Result(breakages=[breakage]) if breakage else Result(passed=[work.title])
+            if breakage is None:
+                yield Result(passed=[work.title])
+            elif breakage.finding.code == diagnosis.HUNG.name:
+                # A cluster's many processes outlast any limit on a busy machine.
+                yield Result(not_checked=[f"that {work.title}: it didn't end in time"])
+            else:
+                excuse = f"it costs only {owner.name}[{work.extra}]" if work.extra else ""
+                yield Result(breakages=[_excused(breakage, excuse)])
             if breakage and not work.extra:
                 break  # The extras build on it.
