@@ -51,11 +51,14 @@ RUN --mount=from=elf-kit,target=/run/lib \
     PYTHONPATH=/run/lib python -B /run/write_toolkit.py /Ascend
 
 FROM packages
+ARG DEBIAN_MIRROR
+RUN --mount=from=tools,source=/tools,target=/tools --mount=type=secret,id=ca \
+    /tools/bin/apt-install libjemalloc2
 COPY --from=toolkit /Ascend /usr/local/Ascend
 ENV ASCEND_TOOLKIT_HOME=/usr/local/Ascend/cann-9.1.0 \
     ATB_HOME_PATH=/usr/local/Ascend/nnal/atb/latest/atb/cxx_abi_1
 # The official image's traps: both search paths end in an empty element and name absent folders,
-# and /usr/local/lib is added for interactive shells alone.
+# and /usr/local/lib and jemalloc are added for interactive shells alone.
 ENV ASCEND_HOME_PATH=$ASCEND_TOOLKIT_HOME \
     ASCEND_OPP_PATH=$ASCEND_TOOLKIT_HOME/opp \
     LD_LIBRARY_PATH=$ASCEND_TOOLKIT_HOME/lib64:/usr/local/Ascend/driver/lib64:/usr/local/Ascend/driver/lib64/common:/usr/local/Ascend/driver/lib64/driver:$ATB_HOME_PATH/lib:/usr/local/python3.12.13/lib: \
@@ -63,7 +66,8 @@ ENV ASCEND_HOME_PATH=$ASCEND_TOOLKIT_HOME \
     SOC_VERSION=ascend910b1 \
     TASK_QUEUE_ENABLE=1 \
     OMP_NUM_THREADS=1
-RUN echo "export LD_LIBRARY_PATH=$LD_LIBRARY_PATH:/usr/local/lib" >>/root/.bashrc
+RUN echo "export LD_LIBRARY_PATH=$LD_LIBRARY_PATH:/usr/local/lib" >>/root/.bashrc \
+    && echo "export LD_PRELOAD=/usr/lib/x86_64-linux-gnu/libjemalloc.so.2" >>/root/.bashrc
 # `bakeproof publish` refuses an image that holds this file.
 COPY dockerfiles/cann-rehearsal/notice.txt /usr/share/bakeproof/rehearsal
 COPY --chmod=755 dockerfiles/cann-rehearsal/entrypoint.sh /usr/local/bin/rehearsal-entrypoint

@@ -2,7 +2,7 @@
 
 usage: python write_toolkit.py DIR    (DIR becomes /usr/local/Ascend)
 
-They let the packages load. Every call fails as the real one does on a host with no driver.
+They let the packages load. Calls to the runtime fail, as they do on a host with no driver.
 """
 
 import os
@@ -33,8 +33,9 @@ TORCH_SYMBOL = re.compile(r"_Z[A-Z]*(2at|3c10|4c10d|5torch|6caffe2)")
 
 TOOLKIT = "cann-9.1.0"
 ATB = "nnal/atb/latest/atb/cxx_abi_1"
+CHIP = "Ascend910B1"
 NO_DRIVER = 507899  # ACL_ERROR_RT_DRV_INTERNAL_ERROR
-RETURNS_STATUS = re.compile(r"aclInit|aclrt(?!GetSocName)|aclmdl|rt[A-Z]|Hccl")
+RETURNS_STATUS = re.compile(r"aclInit|aclrt|aclmdl|rt[A-Z]|Hccl")
 
 
 def elf_files(folder: Path) -> Iterator[Elf]:
@@ -46,22 +47,31 @@ def elf_files(folder: Path) -> Iterator[Elf]:
 
 
 def wanted_libraries() -> dict[str, list[Symbol]]:
-    users = [elf for folder in USERS for elf in elf_files(folder)]
-    present = users + [elf for file in SUPPLIERS if (elf := read_elf(file))]
-    defined = set().union(*(elf.exports().default for elf in present))
-    names = {Path(elf.host_path).name for elf in present}
+    packages = [list(elf_files(folder)) for folder in USERS]
+    users = {elf: package for package in packages for elf in package}
+    suppliers = [elf for file in SUPPLIERS if (elf := read_elf(file))]
+    present = [*users, *suppliers]
+    exports = {elf: elf.exports().default for elf in present}
+    names = set(map(file_name, present))
 
     libraries: dict[str, list[Symbol]] = defaultdict(list)
-    for elf in users:
+    for elf, package in users.items():
         # The system's libraries have a version after .so, and CANN's have none.
         absent = [name for name in elf.needed if name.endswith(".so") and name not in names]
         for name in absent:
             libraries.setdefault(name, [])
         home = absent[0] if absent and "libascendcl.so" not in absent else "libascendcl.so"
+        # Another package's files count only if it links to them: torch_npu has its own memcpy_s.
+        linked = [other for other in present if file_name(other) in elf.needed]
+        defined = [exports[other] for other in (*suppliers, *package, *linked)]
         for wanted in elf.imports:
-            if not (wanted.weak or wanted.version or wanted.name in defined):
+            if not (wanted.weak or wanted.version or any(wanted.name in one for one in defined)):
                 libraries[home].append(stand_in(wanted.name.decode(), wanted.data, elf))
     return libraries
+
+
+def file_name(elf: Elf) -> str:
+    return Path(elf.host_path).name
 
 
 def stand_in(name: str, is_data: bool, user: Elf) -> Symbol:
@@ -69,6 +79,9 @@ def stand_in(name: str, is_data: bool, user: Elf) -> Symbol:
         sys.exit(f"{user.host_path} needs {name}, which this torch lacks")
     if is_data:
         return Symbol(name, size=256)
+    if name == "aclrtGetSocName":
+        # vllm-ascend's kernel library reads it as it loads, and aborts on a null pointer.
+        return Symbol(name, returns=CHIP)
     return Symbol(name, returns=NO_DRIVER if RETURNS_STATUS.match(name) else 0)
 
 
