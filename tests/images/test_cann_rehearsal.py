@@ -86,6 +86,32 @@ def test_the_patches_land_in_the_editable_checkout(docker, base, image):
     assert " M vllm/utils/network_utils.py" in run_in(docker, image, *status).stdout
 
 
+def test_uid_1000_has_a_name_and_a_folder_only_after_the_overlay(docker, base, image):
+    def status(one, *command):
+        return run_in(docker, one, *command, options=["--user=1000:0"], check=False).returncode
+
+    for command in (("getent", "passwd", "1000"), ("mkdir", "kernel_meta")):
+        assert status(base, *command) != 0
+        assert status(image, *command) == 0
+
+
+@pytest.mark.parametrize(
+    ("user", "expected"),
+    [("1000:0", ["fine", "fine"]), ("4321:4321", ["no-passwd-entry", "not-writable"])],
+)
+def test_the_doctor_names_what_a_user_lacks(docker, image, user, expected):
+    doctor = ("bakeproof", "doctor", "--format=json", "--timeout=30")
+    result = run_in(docker, image, *doctor, options=[f"--user={user}"], check=False)
+    outcomes = {line["check"]: line["outcome"] for line in json.loads(result.stdout)["checks"]}
+    assert [outcomes["user"], outcomes["workdir"]] == expected
+
+
+def test_jemalloc_is_preloaded_outside_a_shell_only_after_the_overlay(docker, base, image):
+    before, after = (run_in(docker, one, "cat", "/proc/self/maps").stdout for one in (base, image))
+    assert "libjemalloc" not in before
+    assert "libjemalloc" in after
+
+
 def test_it_says_that_it_is_a_rehearsal(docker, image):
     started = docker.run("run", "--rm", "--pull=never", "--network=none", image, "echo", "a  b")
     assert started.stdout == "a  b\n"

@@ -1,7 +1,11 @@
-"""The rehearsal's base as an image of its own. Bake normally keeps it in the build cache."""
+"""Images made from the rehearsal: its base, which bake keeps in the build cache, and variants."""
+
+import uuid
+from contextlib import contextmanager
 
 from bakeproof.host.tools import network
 from support.cli import REPOSITORY
+from support.images import build_image
 
 TARGET = "cann-rehearsal-base"
 
@@ -20,3 +24,21 @@ def build_base(docker, debian_image, tag="bakeproof-test/cann-rehearsal-base"):
     result = bake(docker, TARGET, *settings, DEBIAN_IMAGE=debian_image)
     assert result.returncode == 0, result.stderr[-8000:]
     return tag
+
+
+@contextmanager
+def changed_image(docker, image, steps, context):
+    """The image after some Dockerfile lines, for as long as the block lasts."""
+    tag = f"bakeproof-test/changed-rehearsal:{uuid.uuid4().hex[:12]}"
+    build_image(docker, tag, f"FROM {image}\n{steps}", context)
+    try:
+        yield tag
+    finally:
+        docker.run("rmi", tag)
+
+
+def without_patch(docker, image, name):
+    """The rehearsal with one of its vLLM patches taken back out."""
+    undo = f"git -C /vllm-workspace/vllm apply --reverse /run/patches/{name}"
+    steps = f"RUN --network=none --mount=target=/run/patches {undo}"
+    return changed_image(docker, image, steps, REPOSITORY / "patches/vllm")
