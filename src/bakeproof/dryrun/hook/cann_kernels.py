@@ -3,7 +3,6 @@
 vLLM's placeholder for Triton leaves each kernel a plain function, so `kernel[grid](...)` fails.
 """
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -17,8 +16,8 @@ def install() -> None:
 
 class _Kernel:
     def __init__(self, function: Callable[..., Any]) -> None:
-        functools.update_wrapper(self, function)
         self.fn = function
+        self.__name__ = function.__name__
 
     def __getitem__(self, grid: object) -> Callable[..., None]:
         return lambda *args, **kwargs: None
