@@ -52,6 +52,10 @@ def _root_cause(
         summary = stack.strip().split("\n")[0]
         files = tuple(reversed(_STACK_FILE.findall(stack)))
         return Cause(Kind.CRASH, step, summary, files=files, stack=stack), pid
+    for crash in server.trace.texts(events.CHILD_CRASHED):
+        child, name = crash.split()
+        if exception is None or exception.pid != int(child):
+            return Cause(Kind.CRASH, step, f"{name} ended a worker"), int(child)
     if exception is not None:
         return _from_exception(step, json.loads(exception.text)), exception.pid
     if isinstance(failure, ServerHung):
@@ -97,7 +101,9 @@ def _doubt(server: Server, cause: Cause, pid: int | None) -> str | None:
     if cause.kind is Kind.NO_KERNEL:
         return None
     trace = server.trace.events()
-    gaps = {e.text for e in trace if e.kind == events.UNSUPPORTED and pid in (None, e.pid)}
+    # The first process may only be repeating a child's failure.
+    anywhere = pid in (None, server.process.pid)
+    gaps = {e.text for e in trace if e.kind == events.UNSUPPORTED and (anywhere or e.pid == pid)}
     if gaps:
         return f"the stand-ins lack {', '.join(sorted(gaps))}"
     innermost = cause.files[-1] if cause.files else ""

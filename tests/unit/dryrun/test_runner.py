@@ -75,6 +75,17 @@ def test_a_crash_of_the_worker_is_named_with_its_stack(run):
     assert "in worker" in cause.stack
 
 
+def test_a_crash_that_leaves_no_stack_is_still_the_cause(run):
+    crash = "import ctypes, signal; signal.signal(11, signal.SIG_DFL); ctypes.string_at(0)"
+    cause = run({"WORKER_START": crash}).cause
+    assert (cause.kind, cause.summary) == (Kind.CRASH, "SIGSEGV ended a worker")
+
+
+def test_a_worker_that_vanishes_after_a_gap_blames_nobody(run):
+    outcome = run({"WORKER_START": f"{NOTE}('unsupported', 'cuNew'); os._exit(1)"})
+    assert (outcome.answered, outcome.cause) == (False, None)
+
+
 def test_a_hang_ends_at_the_limit_with_every_process_s_stack(run):
     cause = run({"WORKER_REQUEST": "import time; time.sleep(600)"}, timeout=3).cause
     assert (cause.kind, cause.step) == (Kind.HANG, "plain")

@@ -15,6 +15,7 @@ NO_KERNEL = "no-kernel"  # the library whose kernel has no code for the device
 SHIM = "shim"  # this shim is in place
 MISFIT = "misfit"  # this shim doesn't fit, and why
 EXCEPTION = "exception"  # JSON; see failures.py
+CHILD_CRASHED = "child-crashed"  # its number, and the signal that ended it
 COMPILED = "compiled"  # "compiler name"
 NOT_BUILT = "not-built"  # a kernel module that was asked for, and replaced by one that does nothing
 BUILD_STARTED, BUILD_ENDED = "build-started", "build-ended"  # the time limit pauses between them

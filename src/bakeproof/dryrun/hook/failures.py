@@ -4,6 +4,7 @@ import faulthandler
 import json
 import logging
 import os
+import signal
 import sys
 import traceback
 from typing import Any
@@ -13,6 +14,7 @@ from .imports import after_import
 
 # How an exception came to light.
 ENDED_PROCESS, FAILED_REQUEST, LOGGED = "ended-process", "failed-request", "logged"
+_CRASH_SIGNALS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal.SIGFPE)
 _MAX_FRAMES = 40
 _MAX_MESSAGE = 2000
 
@@ -23,6 +25,7 @@ def install() -> None:
     _watch_uncaught()
     _watch_log()
     after_import("multiprocessing.process", _watch_child_processes)
+    after_import("multiprocessing.popen_fork", _watch_child_ends)
     after_import("starlette.responses", _watch_error_replies)
 
 
@@ -85,6 +88,19 @@ def _watch_child_processes(module: Any) -> None:
             raise
 
     module.BaseProcess.run = watched
+
+
+def _watch_child_ends(module: Any) -> None:
+    """A library that handles SIGSEGV itself leaves no stack, so only the parent sees the crash."""
+    poll = module.Popen.poll
+
+    def watched(child: Any, *args: Any) -> Any:
+        status = poll(child, *args)
+        if status is not None and -status in _CRASH_SIGNALS:
+            events.note(events.CHILD_CRASHED, f"{child.pid} {signal.Signals(-status).name}")
+        return status
+
+    module.Popen.poll = watched
 
 
 def _watch_error_replies(module: Any) -> None:
