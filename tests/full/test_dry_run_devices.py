@@ -14,7 +14,7 @@ from bakeproof.profiles.devices import DEVICES
 from support.cli import REPOSITORY
 from support.dry_run import dry_run_report
 from support.images import build_image
-from support.pretended_gpu import assert_headers_agree
+from support.pretended_gpu import assert_headers_agree, run_with_standins
 
 GPUS = [device.name for device in DEVICES if device.accelerator == "cuda"]
 TOOLS = REPOSITORY / "dockerfiles/tools/bin"
@@ -60,6 +60,11 @@ def test_it_answers_with_a_mixture_of_experts(built_image, tmp_path):
     report = dry_run_report(built_image("cuda"), "h100", f"--model={tmp_path / 'model'}")
     assert_answered(report)
     assert {"compiler": "triton", "name": "fused_moe_kernel"} in report["compiled"]
+
+
+def test_a_kernel_of_the_cute_dsl_launches_with_no_gap(docker, built_image):
+    arguments = ("on_pretended_gpu", "gb10", "cute_kernel")
+    assert run_with_standins(docker, built_image("cuda"), *arguments) == []
 
 
 def test_the_second_cuda_line_answers(built_image):
