@@ -103,7 +103,7 @@ def run_gate(
     )
 
 
-def take_baseline(subject: Subject) -> baselines.Baseline:
+def take_baseline(subject: Subject, static: bool = False) -> baselines.Baseline:
     """A base's static findings and crashes at exit. Only `inherited = "warn"` uses them."""
     if subject.contract.inherited != "warn":
         return frozenset()
@@ -112,7 +112,7 @@ def take_baseline(subject: Subject) -> baselines.Baseline:
     _read_metadata(subject)
     with contextlib.ExitStack() as cleanup:
         results, _ = _run_rules(rules, Context(subject, Options(static=True), cleanup))
-        crashes = find_exit_crashes(Context(subject, Options(), cleanup))
+        crashes = find_exit_crashes(Context(subject, Options(static=static), cleanup))
     findings = [finding for result in results for finding in result.findings]
     return baselines.baseline_of([*findings, *crashes])
 
