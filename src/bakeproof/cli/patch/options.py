@@ -34,9 +34,11 @@ def chosen_series(args: argparse.Namespace, default: Path | None, writing: bool 
         return Catalog(args.patches or default, args.team_patches, disabled, writing=writing)
     with host_only("patch, in a team's folder,"):
         from bakeproof.host.team.folder import read_team
+        from bakeproof.host.team.patch_lock import PatchLock
     team = read_team(Path())
     own = team.patches if writing or os.path.lexists(team.patches) else None
-    disabled = dict(team.disabled) if disabled is None else disabled
+    if disabled is None:
+        disabled = PatchLock(team, _patches_on_host(args)).disabled
     return Catalog(_patches_on_host(args), own, disabled, writing=writing)
 
 
