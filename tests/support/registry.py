@@ -144,6 +144,9 @@ class _Handler(BaseHTTPRequestHandler):
         with contextlib.suppress(OSError):
             if self.rfile.peek(1)[:1].isalpha():
                 super().handle()
+            else:
+                # As Go's server answers. On containerd's store, Docker tries HTTP only after that.
+                self.wfile.write(b"HTTP/1.1 400 Bad Request\r\n\r\n")
 
     def log_message(self, *args):
         pass
