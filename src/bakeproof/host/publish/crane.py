@@ -4,16 +4,19 @@ import ipaddress
 import os
 import re
 import shutil
+import ssl
 import subprocess
 import tempfile
+import urllib.error
 import urllib.parse
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bakeproof.core.errors import BakeproofError
 from bakeproof.core.escape import redacted
 from bakeproof.host.publish.destination import Destination
 from bakeproof.host.publish.login import Login, lend_login
+from bakeproof.host.publish.relay import REFERRAL, REGISTRY_ALIAS, Relay, is_private_address
 from bakeproof.host.tools import programs
 
 CERTIFICATE_FOLDERS = ("/etc/docker/certs.d", "~/.docker/certs.d")
@@ -36,6 +39,8 @@ class _Outcome:
     output: bytes | None
     replies: list[_Reply]
     reason: str
+    # It was sent on to a private IP address, and did not go.
+    refused_address: bool
 
 
 def is_loopback(host: str) -> bool:
@@ -54,12 +59,17 @@ class Crane:
         self._login = login
         self._insecure = insecure or is_loopback(self._host)
         self._has_tls = False
+        self._needs_relay = bool(self._docker_certificates("*.cert"))
 
     def run(self, *args: str, timeout: float | None = TIMEOUT_SECONDS) -> bytes | None:
         """What `crane ARGS` prints, or None if the registry has no such thing."""
-        if not self._insecure and not self._has_tls:
-            self._require_tls()
-        outcome = self._call(args, self._login, timeout)
+        if not self._needs_relay:
+            if not self._insecure and not self._has_tls:
+                self._require_tls()
+            outcome = self._call(args, self._login, timeout)
+            self._needs_relay = outcome.output is None and outcome.refused_address
+        if self._needs_relay:
+            outcome = self._call_through_relay(args, timeout)
         if outcome.output is not None:
             return outcome.output
         last = outcome.replies[-1] if outcome.replies else None
@@ -79,10 +89,43 @@ class Crane:
             )
         self._has_tls = True
 
-    def _call(self, args: tuple[str, ...], login: Login | None, timeout: float | None) -> _Outcome:
-        command = [str(programs.ensure("crane")), "--verbose", f"--insecure={self._insecure}"]
+    def _call_through_relay(self, args: tuple[str, ...], timeout: float | None) -> _Outcome:
+        relay = Relay(self._host, self._tls_context(), self._insecure, not is_loopback(self._host))
+        aliased = tuple(re.sub(f"^{re.escape(self._host)}/", f"{REGISTRY_ALIAS}/", a) for a in args)
+        with relay.serving() as proxy:
+            outcome = self._call(aliased, self._login, timeout, proxy)
+        if outcome.output is not None:
+            return outcome
+        if outcome.refused_address:
+            raise BakeproofError(
+                f"{self._host} sends its clients to a link-local address, which is refused",
+                fix="give its storage and its token service other addresses",
+            )
+        if relay.failure and outcome.replies and outcome.replies[-1].status == 502:
+            origin, error = relay.failure
+            if isinstance(error, BakeproofError):
+                raise error
+            reason = error.reason if isinstance(error, urllib.error.URLError) else error
+            untrusted = isinstance(reason, ssl.SSLCertVerificationError)
+            raise BakeproofError(
+                f"can't reach {urllib.parse.urlsplit(origin).netloc}: {reason}",
+                fix=self._how_to_trust() if untrusted else RUN_AGAIN,
+            )
+        return replace(outcome, reason=relay.with_real_names(outcome.reason))
+
+    def _call(
+        self,
+        args: tuple[str, ...],
+        login: Login | None,
+        timeout: float | None,
+        proxy: dict[str, str] | None = None,
+    ) -> _Outcome:
+        # The way to the relay is plain HTTP on loopback. From there, the relay sees to TLS.
+        host, insecure = (REGISTRY_ALIAS, True) if proxy else (self._host, self._insecure)
+        command = [str(programs.ensure("crane")), "--verbose", f"--insecure={insecure}"]
         with tempfile.TemporaryDirectory(prefix="bakeproof-crane-") as scratch:
-            env = {**os.environ, **lend_login(Path(scratch), os.environ, self._host, login)}
+            env = {**os.environ, **lend_login(Path(scratch), os.environ, host, login)}
+            env.update(proxy or {})
             env["SSL_CERT_DIR"] = self._trusted_folders(Path(scratch, "authorities"))
             try:
                 result = subprocess.run(
@@ -103,10 +146,13 @@ class Crane:
         ]
         # The rest of the log holds whole requests, and is never shown.
         error = "".join(re.findall(r"^Error: (.*)", log, re.MULTILINE)[-1:])
+        referred = {origin for _, origin in REFERRAL.findall(log)}
+        visited = {f"{reply.url.scheme}://{reply.url.netloc}" for reply in replies}
         return _Outcome(
             None if result.returncode else result.stdout,
             replies,
             redacted(error) or f"crane ended with status {result.returncode}",
+            any(map(is_private_address, referred - visited)),
         )
 
     def _docker_certificates(self, pattern: str) -> list[Path]:
@@ -119,6 +165,29 @@ class Crane:
         for number, authority in enumerate(self._docker_certificates("*.crt")):
             shutil.copyfile(authority, copies / f"{number}.crt")
         return f"{copies}:{os.environ.get('SSL_CERT_DIR') or '/etc/ssl/certs'}"
+
+    def _tls_context(self) -> ssl.SSLContext:
+        context = ssl.create_default_context()
+        # Python 3.13 sets this, and so refuses authorities that Docker and crane accept.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        if self._insecure:
+            context.check_hostname = False
+            context.verify_mode = ssl.CERT_NONE
+        for authority in self._docker_certificates("*.crt"):
+            try:
+                context.load_verify_locations(authority)
+            except OSError as error:
+                raise BakeproofError(f"can't use {authority}: {error}") from None
+        for certificate in self._docker_certificates("*.cert")[:1]:
+            key = certificate.with_suffix(".key")
+            try:
+                context.load_cert_chain(certificate, key, password="")
+            except OSError as error:
+                raise BakeproofError(
+                    f"can't use {certificate} with {key.name}: {error}",
+                    fix="both must be PEM files that you may read, and the key has no passphrase",
+                ) from None
+        return context
 
     def _how_to_trust(self) -> str:
         return f"put its authority's certificate in {CERTIFICATE_FOLDERS[0]}/{self._host}/"
@@ -145,11 +214,7 @@ class Crane:
         )
 
     def _unreachable(self, reason: str) -> BakeproofError:
-        fix = RUN_AGAIN
-        if "x509:" in reason:
-            fix = self._how_to_trust()
-        elif clients := self._docker_certificates("*.cert"):
-            fix = f"crane can't present {clients[0]}; if it is needed, use a proxy that does"
+        fix = self._how_to_trust() if "x509:" in reason else RUN_AGAIN
         return BakeproofError(f"can't reach {self._host}: {reason}", fix=fix)
 
     def _refusal(self, outcome: _Outcome) -> BakeproofError:

@@ -1,0 +1,188 @@
+"""An HTTP proxy on loopback, which makes the connections that crane can't.
+
+crane presents no client certificate, and won't go to storage or a token service at a private IP
+address. Through the relay, it knows each server by an alias, and still logs in and speaks the
+protocol itself.
+"""
+
+import base64
+import http.client
+import ipaddress
+import re
+import secrets
+import socketserver
+import ssl
+import threading
+import urllib.parse
+import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler
+
+from bakeproof.core.errors import BakeproofError
+from bakeproof.host.publish.destination import DOCKER_HUB
+
+# No name under .invalid resolves, so nothing that is meant for the relay can go elsewhere.
+REGISTRY_ALIAS = "registry.invalid"
+# The start of a header that sends the client on, and the origin that it names.
+REFERRAL = re.compile(
+    r'^(location: |link: <|www-authenticate: .*?\brealm=")(https?://[^/?\s">]+)',
+    re.IGNORECASE | re.MULTILINE,
+)
+_HOP_HEADERS = {"connection", "host", "proxy-authorization", "referer", "transfer-encoding"}
+_TIMEOUT_SECONDS = 600
+_BLOCK_BYTES = 1 << 20
+
+
+def is_private_address(origin: str) -> bool:
+    address = _ip_address(origin)
+    return address is not None and address.is_private
+
+
+def _ip_address(origin: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(urllib.parse.urlsplit(origin).hostname or "")
+    except ValueError:
+        return None
+
+
+class Relay:
+    def __init__(self, host: str, tls: ssl.SSLContext, insecure: bool, use_proxy: bool) -> None:
+        self._host = "registry-1.docker.io" if host == DOCKER_HUB else host
+        self._insecure = insecure
+        self._origins = {REGISTRY_ALIAS: f"https://{self._host}"}
+        self._password = secrets.token_hex()
+        # With these handlers alone, redirects and errors go back to crane.
+        self._opener = urllib.request.OpenerDirector()
+        self._opener.add_handler(urllib.request.ProxyHandler(None if use_proxy else {}))
+        self._opener.add_handler(urllib.request.HTTPHandler())
+        self._opener.add_handler(urllib.request.HTTPSHandler(context=tls))
+        # The server that the last failed request was for, and why it failed.
+        self.failure: tuple[str, Exception] | None = None
+
+    @contextmanager
+    def serving(self) -> Iterator[dict[str, str]]:
+        """Gives crane's proxy variables. Their password keeps other local users out."""
+        with _Server(self) as server:
+            threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+            url = f"http://crane:{self._password}@127.0.0.1:{server.server_address[1]}"
+            try:
+                yield {"HTTP_PROXY": url, "HTTPS_PROXY": url, "NO_PROXY": "", "no_proxy": ""}
+            finally:
+                server.shutdown()
+
+    def admits(self, authorization: str) -> bool:
+        expected = b"Basic " + base64.b64encode(f"crane:{self._password}".encode())
+        return secrets.compare_digest(authorization.encode(), expected)
+
+    def with_real_names(self, text: str) -> str:
+        for alias, origin in self._origins.items():
+            text = text.replace(f"http://{alias}", origin)
+        return text.replace(REGISTRY_ALIAS, self._host)
+
+    def with_alias(self, header: str) -> str:
+        return REFERRAL.sub(lambda match: match[1] + self._alias(match[2]), header)
+
+    def _alias(self, origin: str) -> str:
+        address = _ip_address(origin)
+        if address and address.is_link_local:
+            # Clouds serve a machine's credentials there. Left as it is, crane refuses it.
+            return origin
+        if origin.partition("://")[2].removesuffix(":443") == self._host.removesuffix(":443"):
+            return f"http://{REGISTRY_ALIAS}"
+        alias = f"{secrets.token_hex(8)}.invalid"
+        self._origins[alias] = origin
+        return f"http://{alias}"
+
+    def send(
+        self, method: str, url: str, headers: dict[str, str], body: Iterator[bytes] | None
+    ) -> tuple[http.client.HTTPResponse, bytes] | None:
+        """The real server's reply, or None if there is none. Then `failure` says why."""
+        alias = urllib.parse.urlsplit(url).netloc
+        if alias not in self._origins:
+            self.failure = url, BakeproofError(f"{self._host} refers to {alias}, which is refused")
+            return None
+        origin, path = self._origins[alias], url.removeprefix(f"http://{alias}")
+        # A refresh token is sent in the body of a POST.
+        has_login = "Authorization" in headers or method == "POST"
+        if has_login and not self._insecure and not origin.lower().startswith("https://"):
+            refusal = BakeproofError(f"{self._host} asks for the login to be sent without TLS")
+            self.failure = origin, refusal
+            return None
+        request = urllib.request.Request(origin + path, body, headers, method=method)
+        try:
+            with self._opener.open(request, timeout=_TIMEOUT_SECONDS) as reply:
+                return reply, reply.read()
+        except (OSError, http.client.HTTPException) as error:
+            if self._insecure and origin + path == f"https://{self._host}/v2/":
+                self._origins[alias] = f"http://{self._host}"
+                return self.send(method, url, headers, body)
+            self.failure = origin, error
+            return None
+
+
+class _Server(socketserver.ThreadingTCPServer):
+    daemon_threads = True
+    request_queue_size = 64
+
+    def __init__(self, relay: Relay) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.relay = relay
+
+
+class _Handler(BaseHTTPRequestHandler):
+    """It has no CONNECT, so crane's try with TLS fails, and crane sends plain requests."""
+
+    server: _Server
+
+    def handle(self) -> None:
+        # crane hangs up when it has seen enough.
+        with suppress(ConnectionError):
+            super().handle()
+
+    def log_message(self, format: str, *args: object) -> None:
+        """URLs hold signatures, and are not to be shown."""
+
+    def _forward(self) -> None:
+        relay = self.server.relay
+        if not relay.admits(self.headers.get("Proxy-Authorization", "")):
+            self.send_error(407)
+            return
+        headers = {k: v for k, v in self.headers.items() if k.lower() not in _HOP_HEADERS}
+        answer = relay.send(self.command, self.path, headers, self._body())
+        if answer is None:
+            self.send_error(502)
+            return
+        reply, content = answer
+        self.send_response_only(reply.status)
+        for name, value in reply.headers.items():
+            if name.lower() not in _HOP_HEADERS:
+                self.send_header(*relay.with_alias(f"{name}: {value}").split(": ", 1))
+        self.end_headers()
+        self.wfile.write(content)
+
+    do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = _forward
+
+    def _body(self) -> Iterator[bytes] | None:
+        """In pieces, since a layer may be larger than the memory."""
+        if self.headers.get("Transfer-Encoding") == "chunked":
+            return self._chunks()
+        length = int(self.headers.get("Content-Length", 0))
+        return self._blocks(length) if length else None
+
+    def _chunks(self) -> Iterator[bytes]:
+        while line := self.rfile.readline():
+            length = int(line, 16)
+            yield from self._blocks(length)
+            self.rfile.readline()
+            if length == 0:
+                return
+        raise ConnectionError("the upload was cut short")
+
+    def _blocks(self, length: int) -> Iterator[bytes]:
+        while length:
+            block = self.rfile.read(min(length, _BLOCK_BYTES))
+            if not block:
+                raise ConnectionError("the upload was cut short")
+            length -= len(block)
+            yield block
