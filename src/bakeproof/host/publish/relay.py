@@ -149,7 +149,10 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_error(407)
             return
         headers = {k: v for k, v in self.headers.items() if k.lower() not in _HOP_HEADERS}
-        answer = relay.send(self.command, self.path, headers, self._body())
+        # crane gives the length of all that it uploads.
+        length = int(self.headers.get("Content-Length", 0))
+        body = self._blocks(length) if length else None
+        answer = relay.send(self.command, self.path, headers, body)
         if answer is None:
             self.send_error(502)
             return
@@ -163,23 +166,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = _forward
 
-    def _body(self) -> Iterator[bytes] | None:
-        """In pieces, since a layer may be larger than the memory."""
-        if self.headers.get("Transfer-Encoding") == "chunked":
-            return self._chunks()
-        length = int(self.headers.get("Content-Length", 0))
-        return self._blocks(length) if length else None
-
-    def _chunks(self) -> Iterator[bytes]:
-        while line := self.rfile.readline():
-            length = int(line, 16)
-            yield from self._blocks(length)
-            self.rfile.readline()
-            if length == 0:
-                return
-        raise ConnectionError("the upload was cut short")
-
     def _blocks(self, length: int) -> Iterator[bytes]:
+        """In pieces, since a layer may be larger than the memory."""
         while length:
             block = self.rfile.read(min(length, _BLOCK_BYTES))
             if not block:
