@@ -73,8 +73,8 @@ def run(args: argparse.Namespace) -> int:
     if args.print_contract:
         _print_contract(contracted.contract)
     elif args.write_baseline:
-        baseline = take_baseline(contracted, args.static)
-        write_files({args.write_baseline: baselines.dump_baseline(baseline)})
+        taken = take_baseline(contracted, args.static)
+        write_files({args.write_baseline: baselines.dump_baseline(taken)})
     elif args.write_standins:
         args.write_standins.mkdir(parents=True, exist_ok=True)
         for path in write_driver_standins(contracted, args.write_standins):

@@ -67,7 +67,8 @@ def check_device_code(context: Context) -> Result:
     if kind == "cuda":
         listed += map(find_device, known.OTHER_ARCHITECTURES)
         listed = sorted(listed, key=lambda device: device.capability) if libraries.targets else []
-    rows, findings, not_checked = [], [], []
+    rows, not_checked = [], []
+    findings: list[Finding] = []
     for device in dict.fromkeys([*listed, *named]):
         if not device.capability:
             row = DeviceSupport(device.name, DeviceStatus.NOT_CHECKED, "only CUDA's code is read")

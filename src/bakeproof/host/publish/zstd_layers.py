@@ -93,7 +93,7 @@ def _compress(content: IO[bytes], folder: Path) -> Path:
 
 
 def _read_json(file: Path) -> Any:
-    command = [programs.ensure("zstd"), "--decompress", "--stdout", file]
+    command = [str(programs.ensure("zstd")), "--decompress", "--stdout", str(file)]
     return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
 
 
