@@ -73,7 +73,7 @@ def _save(docker: Docker, candidate: Candidate, folder: Path) -> dict[str, Path]
 
 def _compress(content: IO[bytes], folder: Path) -> Path:
     """The containerd store saves compressed layers. With --force, zstd lets plain ones through."""
-    zstd, output = programs.ensure("zstd"), folder / "incoming"
+    zstd, output = str(programs.ensure("zstd")), folder / "incoming"
     decode = [zstd, "--decompress", "--force", "--stdout"]
     with (
         output.open("wb") as file,
