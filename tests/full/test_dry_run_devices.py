@@ -20,6 +20,8 @@ GPUS = [device.name for device in DEVICES if device.accelerator == "cuda"]
 TOOLS = REPOSITORY / "dockerfiles/tools/bin"
 # For CUDA 12.8, with the transformers and web framework of its day.
 OLDER_VLLM = ("vllm==0.11.0", "transformers==4.57.1", "fastapi==0.119.0")
+# cuBLAS's headers include these, which no other wheel brings.
+HEADERS = "nvidia-cuda-cccl-cu12==12.8.*"
 WITH_COMPILER = """
     FROM {base}
     ARG DEBIAN_MIRROR
@@ -96,7 +98,7 @@ def older(docker, python_image):
     }
     options = [f"--volume={source}:{target}:ro" for source, target in mounts.items() if source]
     options += ["--network=host", f"--env=PACKAGE_INDEX={network.package_index() or ''}"]
-    install = ("/run/bin/with-network", "/run/uv", "pip", "install", "--quiet", *OLDER_VLLM)
+    install = ("/run/bin/with-network", "/run/uv", "pip", "install", "-q", *OLDER_VLLM, HEADERS)
     with changed_by(docker, base, "bakeproof-test/older-vllm", install, options) as image:
         yield image
 
