@@ -103,7 +103,7 @@ RULES = [
     ),
     Rule(
         "libraries",
-        lambda context: native.check_native(context.subject, context.survey),
+        lambda context: native.check_native(context.subject, context.survey, context.is_inferred),
         Needs.FILES,
         ("library", "symbol", "runpath", "driver", "toolkit"),
         native.CODES,

@@ -8,6 +8,7 @@ import os
 
 import pytest
 
+from bakeproof.check.rules.native import check_native
 from bakeproof.elf.writer import Symbol
 from support.native import (
     EXTENSION_SUFFIX,
@@ -220,6 +221,37 @@ def program_behind_a_launcher(world, broken):
     (world.venv.site / "pkg/master").chmod(0o755)
     world.require([world.venv.site / "pkg/master"], distributions=["pkg"], commands=())
     return "libfoo.so not found", "pkg/master"
+
+
+def bundle_a_program(world, broken, source=""):
+    program = world.program(world.library("libfoo.so"), runpath("/gone" if broken else world.home))
+    world.venv.install("pkg", files={"pkg/__init__.py": source, "pkg/agent": program.read_bytes()})
+    program.unlink()
+    (world.venv.site / "pkg/agent").chmod(0o755)
+    world.require([world.venv.site / "pkg/agent"], distributions=["pkg"], commands=())
+
+
+@case
+def program_inside_a_named_distribution(world, broken):
+    bundle_a_program(world, broken)
+    return "libfoo.so not found", "pkg/agent"
+
+
+@pytest.mark.parametrize(("source", "count"), [("", 0), ("AGENT = f'{__path__[0]}/agent'", 1)])
+def test_an_inferred_contract_needs_only_the_programs_that_a_package_names(tmp_path, source, count):
+    world = World(tmp_path)
+    bundle_a_program(world, True, source)
+    found = check_native(world.subject(), is_inferred=True)
+    assert (len(found), len(errors(found))) == (1, count)
+
+
+def test_a_program_inside_a_mere_dependency_is_a_warning(tmp_path):
+    world = World(tmp_path)
+    bundle_a_program(world, broken=True)
+    world.venv.install("top", requires=["pkg"])
+    world.require("", distributions=["top"])
+    found = world.check()
+    assert (len(found), errors(found)) == (1, [])
 
 
 @case

@@ -21,10 +21,12 @@ from bakeproof.check.rules.native.survey import Survey
 __all__ = ["CODES", "check_native", "default_host_libraries", "write_driver_standins"]
 
 
-def check_native(subject: Subject, survey: Survey | None = None) -> list[Finding]:
+def check_native(
+    subject: Subject, survey: Survey | None = None, is_inferred: bool = False
+) -> list[Finding]:
     survey = survey or Survey(subject)
     return [
-        *LoadFindings(survey).findings(),
+        *LoadFindings(survey, is_inferred).findings(),
         *drivers.shadowing(survey),
         *hazards.toolkit_mixes(survey),
         *hazards.unsafe_run_paths(survey),

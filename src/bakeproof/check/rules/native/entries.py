@@ -85,6 +85,9 @@ class Entries:
             entries, key=lambda e: (e.kind is Kind.LIBRARY, self._is_linked_to(e), -e.need)
         )
 
+    def is_in_named_distribution(self, path: str) -> bool:
+        return self._need_of(self._inventory.owners.of(path))[0] is Need.DISTRIBUTION
+
     def _loader_env(self, label: str) -> tuple[tuple[str, str], ...]:
         subject = self._subject
         is_contracts = label in subject.contract.commands

@@ -38,7 +38,8 @@ class _Described:
 
 
 class LoadFindings:
-    def __init__(self, survey: Survey) -> None:
+    def __init__(self, survey: Survey, is_inferred: bool = False) -> None:
+        self._relevance = Relevance(survey, is_inferred)
         self._survey = survey
         self._subject = survey.subject
         self._owners = survey.inventory.owners
@@ -47,7 +48,7 @@ class LoadFindings:
     def findings(self) -> list[Finding]:
         groups: dict[Hashable, list[_Described]] = {}
         seen = set()
-        for one in map(self._describe, Relevance(self._survey).cases()):
+        for one in map(self._describe, self._relevance.cases()):
             case, finding = one.case, one.finding
             if (finding.path, finding.code, one.about) in seen:
                 continue

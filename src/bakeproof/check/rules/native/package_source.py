@@ -30,6 +30,12 @@ class PackageSource:
         mentions = self._mentions(path, posixpath.basename(path))
         return [file for file, source in mentions.items() if opens_libraries(source)]
 
+    def names_file(self, path: str) -> bool:
+        """Whether a string in its own distribution's source ends with the file's name."""
+        name = posixpath.basename(path)
+        pattern = re.compile(rf"""["'/]{re.escape(name)}["']""")
+        return any(map(pattern.search, self._mentions(path, name).values()))
+
     def is_imported_only_under_guards(self, path: str) -> bool:
         """Whether its package imports it, and each time under a `try` or a condition."""
         stem = posixpath.basename(path).partition(".")[0]

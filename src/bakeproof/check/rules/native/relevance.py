@@ -2,8 +2,8 @@
 
 Required are the programs of commands, ENTRYPOINT and CMD with their `#!` interpreters; `files`; the
 extensions that `imports` reach; the extensions and scripts of required distributions; the libraries
-that a named distribution opens by file name; and all that those link to. An indirect requirement
-is judged more mildly: see `_why_optional`.
+that a named distribution opens by file name, and the programs inside it; and all that those link
+to. An indirect requirement is judged more mildly: see `_why_optional`.
 """
 
 import logging
@@ -34,7 +34,8 @@ class RankedProblem:
 
 
 class Relevance:
-    def __init__(self, survey: Survey) -> None:
+    def __init__(self, survey: Survey, is_inferred: bool) -> None:
+        self._is_inferred = is_inferred
         self._survey = survey
         self._subject = survey.subject
         self._owners = survey.inventory.owners
@@ -92,6 +93,8 @@ class Relevance:
         entry, python = attempt.entry, self._survey.python
         if _is_optional_backend(attempt):
             return "it is an optional backend of its package"
+        if entry.kind is Kind.PROGRAM and self._is_promised(entry.path):
+            return None
         if entry.need is Need.NONE or python is None:
             return "nothing requires it"
         is_stated = entry.need is Need.DISTRIBUTION
@@ -113,6 +116,13 @@ class Relevance:
         if python.source.is_imported_only_under_guards(entry.path):
             return "its package imports it only under `try` or `if`"
         return None
+
+    def _is_promised(self, program: str) -> bool:
+        """Wheels ship their own test programs too, so a guess takes only those in use."""
+        python = self._survey.python
+        if python is None or not self._survey.entries.is_in_named_distribution(program):
+            return False
+        return not self._is_inferred or python.source.names_file(program)
 
     @cached_property
     def _loadable_extensions(self) -> list[str]:
