@@ -108,6 +108,26 @@ def test_slimming_is_only_a_warning(site, check, name):
     sole_warning(check("app"))
 
 
+@pytest.mark.parametrize("folder", ["docs", "tests", "benchmarks"])
+@pytest.mark.parametrize(
+    ("source", "verdict"),
+    [
+        ("import app.{}.page", sole_error),
+        ("from .{} import page", sole_error),
+        ("from . import {}", sole_error),
+        ("def build():\n    import app.{}.page", sole_warning),
+        ('"""\nimport app.{}.page\n"""', sole_warning),
+        ("import app.{}_index", sole_warning),
+    ],
+)
+def test_a_folder_that_is_imported_is_no_slimming(site, check, folder, source, verdict):
+    files = {"app/__init__.py": source.format(folder), f"app/{folder}/page.py": ""}
+    install(site, "app", files=files)
+    assert check("app") == []
+    (site / "app" / folder / "page.py").unlink()
+    verdict(check("app"))
+
+
 def test_a_stripped_library_is_only_a_warning_and_a_deleted_one_is_not(site, check):
     install(site, "app", files={"app/libx.so.1": b"\x7fELF with symbols"})
     (site / "app/libx.so.1").write_bytes(b"\x7fELF")

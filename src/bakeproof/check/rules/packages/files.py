@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from bakeproof.check.finding import Code, Finding, Severity
 from bakeproof.check.rules.packages.metadata import doubles, reinstall
 from bakeproof.check.rules.packages.requirements import is_system_package
+from bakeproof.check.rules.packages.spare_folders import SpareFolders
 from bakeproof.check.rules.packages.wanted import Wanted
 from bakeproof.elf import header
 from bakeproof.pyenv.distribution import Distribution
@@ -46,7 +47,6 @@ _SMALL_RECORD = 200
 _FILES_SHOWN = 5
 # What images leave out to save space, and no program loads.
 _INERT_SUFFIX = re.compile(r"\.(md|rst|pyi|typed|pxd|pyx|a|exe|dll|bat|png|jpg|svg|ipynb|pem)\Z")
-_INERT_FOLDERS = frozenset({"test", "tests", "doc", "docs", "example", "examples", "benchmarks"})
 _INERT_NAMES = ("license", "licence", "copying", "notice", "authors", "readme", "changelog")
 _BUILD_SCRIPTS = ("setup.py", "conftest.py", "build_backend.", "build_utils.", "__init__.py")
 
@@ -115,14 +115,14 @@ def _matches(python: PythonEnv, entry: RecordEntry, status: os.stat_result, by_h
         return True  # not ours to read, which is the user check's business
 
 
-def _matters(python: PythonEnv, found: Distribution, path: str) -> bool:
+def _matters(python: PythonEnv, found: Distribution, path: str, spare: SpareFolders) -> bool:
     """Whether a program could load the file, as a part of this distribution."""
     if path in found.scripts:
         return True
     if not path.startswith(f"{found.site}/"):
         return ".so" in posixpath.basename(path)
     *folders, name = path[len(found.site) + 1 :].split("/")
-    if _INERT_SUFFIX.search(name) or not _INERT_FOLDERS.isdisjoint(folders):
+    if _INERT_SUFFIX.search(name) or spare.hold(path):
         return False
     if not folders and name.startswith(_BUILD_SCRIPTS):
         return False
@@ -138,7 +138,8 @@ def _finding(
     cause: str | Distribution,
     paths: list[str],
 ) -> Finding:
-    harmful = [path for path in paths if _matters(python, found, path)]
+    spare = SpareFolders(python, found, wanted.modules)
+    harmful = [path for path in paths if _matters(python, found, path, spare)]
     paths = list(dict.fromkeys(sorted(harmful) + sorted(paths)))
     if isinstance(cause, Distribution):
         if found.name not in wanted.named:  # nobody runs a mere dependency's programs
