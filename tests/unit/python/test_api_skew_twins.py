@@ -19,6 +19,7 @@ SINGLETON = (
     "        return cls.made.setdefault(cls, super().__call__(*args, **kwargs))\n"
 )
 C = "from host.api import C\n"
+PASSES_UP = "\nclass C(B):\n    def __init__(self, **kw): super().__init__(1, **kw)"
 
 
 def reexported(source, init):
@@ -280,6 +281,46 @@ CASES = {
         f"{M2}\n    def __call__(self, *a, **k): return self.m(*a, **k)",
         f"{M1}\n    def __call__(self, *a, **k): return self.m(*a, **k)",
         f"{C}def main(): C()(1, 2)",
+        "C.m",
+    ),
+    "keyword that a constructor passes on": (
+        I2,
+        I1,
+        f"{C}class P(C):\n    def __init__(self, own, **kw):\n        kw.setdefault('a', 1)\n"
+        "        super().__init__(**kw)\nclass Q(P): pass\ndef main(): Q(own=0, b=2)",
+        "'b'",
+    ),
+    "keyword that two constructors pass on": (
+        I2,
+        I1,
+        f"{C}class P(C):\n    def __init__(self, **kw):\n        C.__init__(self, 1, **kw)\n"
+        "class Q(P):\n    def __init__(self, *a, **kw):\n        self.c = kw.pop('c')\n"
+        "        super().__init__(*a, **kw)\n"
+        "class R(Q):\n    def __init__(self):\n        super().__init__(c=3, b=2)\nR()",
+        "'b'",
+    ),
+    "keyword that a method passes on": (
+        M2,
+        M1,
+        f"{C}class P(C):\n    def m(self, **kw):\n        return super().m(1, **kw)\nP().m(b=2)",
+        "'b'",
+    ),
+    "keyword that the host passes on": (
+        I2.replace("C:", "B:") + PASSES_UP,
+        I1.replace("C:", "B:") + PASSES_UP,
+        f"{C}C(b=2)",
+        "'b'",
+    ),
+    "method beside one that its module sets": (
+        f"{M2}\nsetattr(C, 'n', max)",
+        f"{M1}\nsetattr(C, 'n', max)",
+        f"{C}C().m(1, 2)",
+        "C.m",
+    ),
+    "method of a class that a helper only reads": (
+        f"{M2}\ndef show(cls): pass\nshow(C)",
+        f"{M1}\ndef show(cls): pass\nshow(C)",
+        f"{C}C().m(1, 2)",
         "C.m",
     ),
     "override that the base calls": (

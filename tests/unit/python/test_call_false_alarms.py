@@ -57,6 +57,14 @@ CASES = {
         },
         GONE,
     ),
+    "__getattr__ that a helper installs": (
+        {
+            "_lazyimport.py": "import sys\n"
+            "def serve(): sys._getframe(1).f_globals['__getattr__'] = lambda name: 1",
+            "api.py": "from ._lazyimport import serve\nif True:\n    serve()",
+        },
+        "import host.api\nhost.api.gone",
+    ),
     "loop variable": ("for gone in [1]: pass", GONE),
     "walrus": ("print(gone := 1)", GONE),
     "star from the standard library": ("from os.path import *", "from host.api import join"),
@@ -99,6 +107,37 @@ CASES = {
         },
     ),
     "setattr": (F1, "from host import api\nsetattr(api, 'f', max)\napi.f(1, 2)"),
+    "class that its module fills": (
+        "class C: pass\nfor name in 'mn':\n    setattr(C, name, max)",
+        f"{C}C().m(1, 2)",
+    ),
+    "class that a helper fills": (
+        f"{M1}def fill(cls):\n    for name in 'mn': setattr(cls, name, max)\nfill(C)",
+        f"{C}class P(C): pass\nP().m(1, 2)\nC().n(1, 2)",
+    ),
+    "classes that a loop fills": (
+        "class C: pass\nclass D: pass\nfor one in (C, D):\n    setattr(one, 'm', max)",
+        f"{C}C().m(1, 2)",
+    ),
+    "constructor that its module sets": (
+        "class C:\n    def setup(self, a): pass\nsetattr(C, '__init__', C.setup)",
+        f"{C}C(1)",
+    ),
+    "keywords that a subclass takes out": (
+        "class C:\n    def __init__(self): pass",
+        f"{C}class P(C):\n    def __init__(self, a=0, **kw):\n        kw.pop('b', 0)\n"
+        "        del kw['c']\n        super().__init__(**kw)\nP(a=1, b=2, c=3)",
+    ),
+    "keywords that a helper takes out": (
+        "class C:\n    def __init__(self): pass",
+        f"{C}class P(C):\n    def __init__(self, **kw):\n        dict.clear(kw)\n"
+        "        super().__init__(**kw)\nP(b=2)",
+    ),
+    "keywords that are only sometimes passed on": (
+        M1,
+        f"{C}class P(C):\n    def m(self, **kw):\n        if 'b' in kw:\n            return\n"
+        "        super().m(**kw)\nP().m(b=2)",
+    ),
     "monkeypatched method": (M1, f"{C}C.m = lambda *a: 0\nC().m(1, 2)"),
     "hidden by a parameter": (F1, f"{F}def main(f=max): f(1, 2)"),
     "hidden by a local": (F1, f"{F}def main():\n    f = max\n    f(1, 2)"),

@@ -7,7 +7,7 @@ from bakeproof.check.rules.calls.generated_init import generated_signature
 from bakeproof.check.rules.calls.hierarchy import UNKNOWN, Ancestor
 from bakeproof.check.rules.calls.modules import PythonModule
 from bakeproof.check.rules.calls.resolver import Resolver
-from bakeproof.check.rules.calls.signature import Signature
+from bakeproof.check.rules.calls.signature import Arguments, Mismatch, Signature
 from bakeproof.check.rules.calls.values import Class, Function, Instance, Method, Standard, Value
 
 # Base classes that hand a call on to `forward` in ways that their source doesn't show plainly.
@@ -23,6 +23,28 @@ class Callee(NamedTuple):
     line: int
     # (holder, attribute) pairs: assigning to one of them elsewhere would replace the callee.
     patch_points: tuple[tuple[str, str], ...] = ()
+    # Where its `**kwargs` go, less the keys that it takes out.
+    onward: "Callee | None" = None
+    taken_out: frozenset[str] = frozenset()
+
+    def is_foreign_to(self, module: PythonModule) -> bool:
+        """Whether another package has a say in what it takes."""
+        return module.is_foreign(self.module) or bool(
+            self.onward and self.onward.is_foreign_to(module)
+        )
+
+    def refusal(self, arguments: Arguments) -> "tuple[Callee, Mismatch] | None":
+        """The function that refuses the arguments, which may be one that they are passed on to."""
+        if mismatch := self.signature.mismatch(arguments):
+            return self, mismatch
+        callee, spare = self, arguments.keywords
+        while callee.onward:
+            used = {*callee.signature.by_name, *callee.taken_out}
+            callee, spare = callee.onward, tuple(one for one in spare if one not in used)
+        unknown = tuple(one for one in spare if one not in callee.signature.by_name)
+        if unknown and not callee.signature.var_keyword:
+            mismatch = callee.signature.mismatch(Arguments(0, unknown))
+        return (callee, mismatch) if mismatch else None
 
 
 class Callees:
@@ -52,7 +74,7 @@ class Callees:
 
     def inherited_initializer(self, cls: Class) -> Callee | None:
         """What `super().__init__` is. With none in sight, a mixin may yet supply one."""
-        callee = self._initializer(self._classes.order(cls)[1:], "__init__")
+        callee = self._first_defined(self._classes.order(cls)[1:], "__init__")
         if callee is None or self._classes.is_rewritten(cls):
             return None
         return callee._replace(patch_points=self._patch_points(cls, "__init__"))
@@ -82,7 +104,28 @@ class Callees:
         if signature is None:
             return None
         patch_points = self._patch_points(cls, function.node.name)
-        return Callee(function.name, signature, function.module, function.node.lineno, patch_points)
+        callee = Callee(
+            function.name, signature, function.module, function.node.lineno, patch_points
+        )
+        return self._with_onward(callee, function, self._classes.order(cls), hops)
+
+    def _with_onward(
+        self, callee: Callee, function: Function, order: tuple[Ancestor, ...], hops: int
+    ) -> Callee:
+        """Adds the base's method to which `function` passes its spare keywords, if it does."""
+        forwarding, name = function.forwards_keywords, function.node.name
+        if forwarding is None or function.owner not in order or hops >= _MAX_HOPS:
+            return callee
+        rest = order[order.index(function.owner) + 1 :]
+        if forwarding.base:
+            base = self.resolver.chain(function.scope, forwarding.base)
+            if not (isinstance(base, Class) and base in rest):
+                return callee
+            rest = rest[rest.index(base) :]
+        onward = self._first_defined(rest, name, hops + 1)
+        if onward and name != "__init__":
+            onward = onward._replace(name=f"{onward.name}.{name}")
+        return callee._replace(onward=onward, taken_out=forwarding.taken_out)
 
     def _constructor(self, cls: Class) -> Callee | None:
         classes = self._classes
@@ -90,7 +133,7 @@ class Callees:
         if UNKNOWN in order or classes.is_rewritten(cls) or classes.has_custom_construction(cls):
             return None
         name = "__init__" if classes.makes_own_instances(cls) else "__new__"
-        callee = self._initializer(order, name)
+        callee = self._first_defined(order, name)
         has_none = not any(
             name in one.body.bindings.names or generated_signature(self._classes, one)[0]
             for one in known
@@ -100,7 +143,9 @@ class Callees:
         patch_points = (*self._patch_points(cls, name), (cls.module.name, cls.node.name))
         return callee._replace(patch_points=patch_points) if callee else None
 
-    def _initializer(self, order: tuple[Ancestor, ...], name: str) -> Callee | None:
+    def _first_defined(
+        self, order: tuple[Ancestor, ...], name: str, hops: int = 0
+    ) -> Callee | None:
         for ancestor in order:
             if isinstance(ancestor, Standard) or ancestor.whole is None:
                 return None
@@ -115,5 +160,8 @@ class Callees:
                 if function.forwards_to == ("super", name, 0):
                     continue
                 signature, line = function.signature.after(1), function.node.lineno
+                if signature and "builtins.staticmethod" not in function.decorators:
+                    callee = Callee(ancestor.name, signature, ancestor.module, line)
+                    return self._with_onward(callee, function, order, hops)
             return Callee(ancestor.name, signature, ancestor.module, line) if signature else None
         return None

@@ -37,6 +37,7 @@ class Classes(Hierarchy):
     def __init__(self, lookup: NameLookup) -> None:
         super().__init__(lookup)
         self._fields: dict[tuple[Class, str], Value | None] = {}
+        self._rewritten: dict[Class, bool] = {}
 
     def definer(self, cls: Class, name: str, skip: int = 0) -> Ancestor | None:
         """The first ancestor that defines the name, or that might."""
@@ -130,7 +131,35 @@ class Classes(Hierarchy):
         )
 
     def is_rewritten(self, cls: Class) -> bool:
-        """Whether an ancestor's `__init_subclass__` may swap this class's methods."""
+        """Whether code outside its body may add to this class's methods, or swap them."""
+        if cls not in self._rewritten:
+            self._rewritten[cls] = False  # so that a cycle ends
+            is_filled = any(map(self._is_filled_by_its_module, self.known_order(cls)))
+            self._rewritten[cls] = is_filled or self._has_rewriting_ancestor(cls)
+        return self._rewritten[cls]
+
+    def _is_filled_by_its_module(self, cls: Class) -> bool:
+        """Whether a statement hands it to `setattr` with a computed name, or to code that may."""
+        text, name = cls.module.text, re.escape(cls.node.name)
+        if "setattr(" in text and re.search(rf"\nfor \w+ in [^\n:]*\b{name}\b[^.]", text):
+            return True
+        if not re.search(rf"\(\s*{name}\s*[,)]", text):
+            return False
+        statement = rf"""\n[ \t]*([\w.]+)\(\s*{name}\s*(?:\)|,\s*(["']\w+["'],)?)"""
+        for function, literal in re.findall(statement, text):
+            if function == "setattr" and not literal:
+                return True
+            helper = self.lookup.chain(cls.scope, function.split("."))
+            source = helper.module.source if isinstance(helper, Function) else None
+            if (
+                isinstance(helper, Function)
+                and source
+                and "setattr(" in source.text_of(helper.node)
+            ):
+                return True
+        return False
+
+    def _has_rewriting_ancestor(self, cls: Class) -> bool:
         return any(
             _REWRITES_SUBCLASS.search(one.module.source.text_of(hook).partition(":")[2])
             for one in self.known_order(cls)[1:]

@@ -1,4 +1,4 @@
-"""Recognises methods that pass all of their arguments on, untouched, to another method."""
+"""Recognises methods that pass their arguments on, or their spare keywords, to another method."""
 
 import ast
 from typing import NamedTuple
@@ -10,6 +10,11 @@ class Forwarding(NamedTuple):
     receiver: str  # "self" or "super"
     name: str
     extra: int  # the positional arguments that it puts in front
+
+
+class KeywordForwarding(NamedTuple):
+    base: tuple[str, ...]  # the class that it names; empty for `super()`
+    taken_out: frozenset[str]
 
 
 def forwarding_in(node: ast.FunctionDef | ast.AsyncFunctionDef) -> Forwarding | None:
@@ -39,3 +44,55 @@ def forwarding_in(node: ast.FunctionDef | ast.AsyncFunctionDef) -> Forwarding | 
         if chain_of(holder) == (named[0].arg,):
             return Forwarding("self", call.func.attr, len(extra))
     return None
+
+
+def keyword_forwarding_in(
+    node: ast.FunctionDef | ast.AsyncFunctionDef, owner: str
+) -> KeywordForwarding | None:
+    """For a method that always hands its `**kwargs` to a base's method of the same name."""
+    if node.args.kwarg is None:
+        return None
+    packed = (node.args.kwarg.arg,)
+    before: list[ast.AST] = []
+    for statement in node.body:
+        call = getattr(statement, "value", None)
+        if (
+            isinstance(call, ast.Call)
+            and isinstance(call.func, ast.Attribute)
+            and call.func.attr == node.name
+            and any(one.arg is None and chain_of(one.value) == packed for one in call.keywords)
+        ):
+            holder = call.func.value
+            is_super = ast.unparse(holder) in ("super()", f"super({owner}, self)")
+            arguments = [*call.args, *(one.value for one in call.keywords if one.arg)]
+            before += (part for argument in arguments for part in ast.walk(argument))
+            taken_out = _taken_out(before, packed)
+            if taken_out is None or not (is_super or chain_of(holder)):
+                return None
+            return KeywordForwarding(chain_of(holder), taken_out)
+        before += ast.walk(statement)
+    return None
+
+
+def _taken_out(nodes: list[ast.AST], packed: tuple[str]) -> frozenset[str] | None:
+    """The keys that this code removes from the dictionary, or None if it may do more."""
+    taken, understood = set(), 0
+    for node in nodes:
+        if isinstance(node, ast.Return):
+            return None
+        key: ast.expr | None = None
+        if isinstance(node, ast.Call) and chain_of(node.func)[:-1] == packed:
+            method = chain_of(node.func)[-1]
+            understood += method in ("get", "setdefault", "update", "pop")
+            key = node.args[0] if method == "pop" and node.args else None
+        elif isinstance(node, ast.Subscript) and chain_of(node.value) == packed:
+            understood += 1
+            key = node.slice if isinstance(node.ctx, ast.Del) else None
+        elif isinstance(node, ast.Compare) and chain_of(node.comparators[0]) == packed:
+            understood += 1
+        if isinstance(key, ast.Constant):
+            taken.add(str(key.value))
+        elif key:
+            return None
+    uses = sum(isinstance(node, ast.Name) and (node.id,) == packed for node in nodes)
+    return frozenset(taken) if uses == understood else None

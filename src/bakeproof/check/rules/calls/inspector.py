@@ -260,14 +260,19 @@ class Inspector:
             inexact = (instance.cls, callee.name.rpartition(".")[2])
         if isinstance(value, Class):
             self._instantiation(value, node.lineno, place)
-        if not (callee and arguments and self._module.is_foreign(callee.module)):
+        if not (callee and arguments and callee.is_foreign_to(self._module)):
             return
-        if mismatch := callee.signature.mismatch(arguments):
-            problem = f"calls {callee.name}, but in {{target}} {mismatch.text}"
-            fault = self._call_fault(callee, node.lineno, problem, mismatch.symptoms)
-            self._note_call(replace(fault, inexact=inexact), place)
-        else:
+        refusal = callee.refusal(arguments)
+        if refusal is None:
             self._called_well.add(callee.patch_points)
+        elif self._module.is_foreign(refusal[0].module):
+            refuser, mismatch = refusal
+            way = "" if refuser is callee else f" through {callee.name}"
+            problem = f"calls {refuser.name}{way}, but in {{target}} {mismatch.text}"
+            fault = self._call_fault(refuser, node.lineno, problem, mismatch.symptoms)
+            self._note_call(
+                replace(fault, inexact=inexact, patch_points=callee.patch_points), place
+            )
 
     def _instantiation(self, cls: Class, line: int, place: _Place) -> None:
         for method in self._resolver.classes.unimplemented(cls):
@@ -297,7 +302,6 @@ class Inspector:
             problem,
             symptoms,
             details,
-            callee.patch_points,
         )
 
     def _note_call(self, fault: Incompatibility, place: _Place) -> None:

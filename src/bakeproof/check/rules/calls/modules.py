@@ -181,8 +181,11 @@ class Modules:
         """Whether it calls something that can reach back into it, as lazy importers do."""
         if _PASSES_OWN_NAME.search(module.text):
             return True
-        statements = set(_CALL_STATEMENT.findall(module.text))
-        called = (m.imported for m in module.mentions if m.bound_as in statements)
+        names = module.bindings.names if module.bindings else {}
+        bound = (
+            one for name in _CALL_STATEMENT.findall(module.text) for one in names.get(name, ())
+        )
+        called = (one for one in bound if isinstance(one, Imported))
         helpers = {one for one in map(self.loaded_by, called) if one and one.package != STDLIB}
         return any("f_globals" in helper.text for helper in helpers)
 

@@ -78,11 +78,8 @@ class Prefilter:
         ):
             if name == "__init__":
                 callee = self._callees.inherited_initializer(cls)
-                if (
-                    callee
-                    and not callee.signature.takes_anything
-                    and self._module.is_foreign(callee.module)
-                ):
+                is_picky = callee and (callee.onward or not callee.signature.takes_anything)
+                if callee and is_picky and callee.is_foreign_to(self._module):
                     words.add(").__init__(")
             else:
                 definer = classes.definer(cls, name, skip=receiver.startswith("super"))
@@ -148,12 +145,15 @@ class Prefilter:
         if not foreign or foreign[0] is cls:
             return bool(foreign)
         constructor = self._callees.of(cls)
-        if (constructor and is_foreign(constructor.module)) or classes.unimplemented(cls):
+        if (constructor and constructor.is_foreign_to(self._module)) or classes.unimplemented(cls):
             return True
         names = {name for one in foreign for name in one.body.bindings.names}
         used = (classes.attribute(cls, name) for name in names & (self._methods | {"__call__"}))
         functions = (one.function if isinstance(one, Method) else one for one in used)
-        return any(isinstance(one, Function) and is_foreign(one.module) for one in functions)
+        return any(
+            isinstance(one, Function) and (is_foreign(one.module) or one.forwards_keywords)
+            for one in functions
+        )
 
 
 @lru_cache(maxsize=1024)

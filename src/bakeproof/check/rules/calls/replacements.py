@@ -77,6 +77,8 @@ def _is_set_by_name(module: PythonModule, holder: str, prefix: str) -> bool:
         return not prefix and MODULE_TABLE in module.text
     if prefix:
         return prefix.endswith(f"{holder}.")
+    if f"setattr({holder}," in module.text:
+        return True
     imported = (".".join(filter(None, mention.imported)) for mention in module.mentions)
     quoted = f'"{holder}"' in module.text or f"'{holder}'" in module.text
     return quoted or any(name == holder or name.endswith(f".{holder}") for name in imported)

@@ -52,13 +52,17 @@ class Signature:
         return [name for name in self.positional + self.keyword_only if name not in self.optional]
 
     @property
+    def by_name(self) -> tuple[str, ...]:
+        return self.positional[self.positional_only :] + self.keyword_only
+
+    @property
     def takes_anything(self) -> bool:
         return self.var_positional and self.var_keyword and not self.positional + self.keyword_only
 
     def mismatch(self, arguments: Arguments) -> Mismatch | None:
         given, most = arguments.positional, len(self.positional)
         filled = set(self.positional[:given])
-        by_name = self.positional[self.positional_only :] + self.keyword_only
+        by_name = self.by_name
         for keyword in arguments.keywords:
             if keyword not in by_name:
                 if not self.var_keyword:
@@ -90,10 +94,7 @@ class Signature:
         calls = (
             Arguments(len(other.required) - len(needed), needed),
             Arguments(count, other.keyword_only),
-            Arguments(
-                other.positional_only,
-                other.positional[other.positional_only :] + other.keyword_only,
-            ),
+            Arguments(other.positional_only, other.by_name),
         )
         return not any(map(self.mismatch, calls))
 

@@ -7,7 +7,12 @@ from functools import cached_property
 from typing import NamedTuple, Protocol
 
 from bakeproof.check.rules.calls.bindings import Bindings, collect_bindings
-from bakeproof.check.rules.calls.forwarding import Forwarding, forwarding_in
+from bakeproof.check.rules.calls.forwarding import (
+    Forwarding,
+    KeywordForwarding,
+    forwarding_in,
+    keyword_forwarding_in,
+)
 from bakeproof.check.rules.calls.modules import PythonModule
 from bakeproof.check.rules.calls.signature import Signature
 
@@ -56,6 +61,14 @@ class Function:
     @property
     def forwards_to(self) -> Forwarding | None:
         return self._head[1]
+
+    @cached_property
+    def forwards_keywords(self) -> KeywordForwarding | None:
+        source = self.module.source
+        if not (self.owner and source and self.signature and self.signature.var_keyword):
+            return None
+        whole = source.filled(self.node)
+        return keyword_forwarding_in(whole, self.owner.node.name) if whole else None
 
     @property
     def signature_as_method(self) -> Signature | None:
