@@ -11,12 +11,16 @@ from bakeproof.core.rootfs import Root
 from bakeproof.pyenv.environment import PythonEnv
 
 
-def findings_in(root, env, *distributions, **contract):
+def subject_in(root, env, *distributions, **contract):
     root = Root(root)
     required = tuple(map(Requirement, distributions))
     python = PythonEnv.discover(root, env)
-    subject = Subject(root, env, python, Contract(distributions=required, **contract))
-    return check_packages(subject) + check_calls(subject)
+    return Subject(root, env, python, Contract(distributions=required, **contract))
+
+
+def findings_in(root, env, *distributions, **contract):
+    subject = subject_in(root, env, *distributions, **contract)
+    return [*check_packages(subject), *check_calls(subject).findings]
 
 
 def findings(venv, *distributions, **contract):

@@ -47,4 +47,4 @@ def test_each_code_is_reported_for_the_package_at_fault(tmp_path, code):
 def test_the_trace_says_why_a_fault_is_excused(tmp_path, caplog, plugin, reason):
     caplog.set_level(logging.DEBUG, "bakeproof")
     assert findings(host_and_plugin(Venv(tmp_path), HOST, plugin), "plugin") == []
-    assert [line for line in caplog.messages if "plugin/use.py:" in line and reason in line]
+    assert [line for line in caplog.messages if "plugin.use:" in line and reason in line]

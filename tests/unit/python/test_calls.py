@@ -93,7 +93,7 @@ def test_a_large_package_is_trusted_with_what_it_pins(site, check, pin, count):
 
 
 def test_a_version_test_that_cannot_be_worked_out_leaves_a_warning(site, check):
-    source = "from host import f\ndef go(api_version):\n    if api_version > 1:\n        f(1, 2)"
+    source = "import host\ndef go():\n    if hasattr(host, 'g'):\n        host.f(1, 2)"
     install(site, "plugin", files={"plugin.py": source})
     sole_warning(check("plugin"))
 

@@ -1,29 +1,31 @@
 """Imports of a package that isn't there, which the contract's own imports are certain to run."""
 
 import ast
-import logging
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+
+from packaging.utils import canonicalize_name
 
 from bakeproof.check.rules.calls import codes
 from bakeproof.check.rules.calls.bindings import imported_by
+from bakeproof.check.rules.calls.gaps import Gap
 from bakeproof.check.rules.calls.incompatibility import Incompatibility
 from bakeproof.check.rules.calls.modules import STDLIB, PythonModule
 from bakeproof.check.rules.calls.resolver import Resolver
 from bakeproof.check.rules.calls.values import Absent
-
-log = logging.getLogger(__name__)
+from bakeproof.pyenv.requirements import Demand
 
 # Hooks that are known to supply no module, or only this one.
 _KNOWN_HOOKS = {"distutils-precedence.pth": "distutils", "_virtualenv.pth": ""}
 
 
-def absent_faults(resolver: Resolver, starts: Iterable[PythonModule]) -> list[Incompatibility]:
+def absent_faults(
+    resolver: Resolver, starts: Iterable[PythonModule], unmet: Sequence[Demand]
+) -> list[Incompatibility]:
+    """`unmet` is the requirements whose absence is an error of its own."""
     modules = resolver.modules
     hooks = [pth.rpartition("/")[2] for pth in modules.python.import_path.opaque_hooks]
-    if any("editable" in hook or "import" in hook for hook in hooks):
-        log.debug("skipped the search for absent packages: a hook in %s may supply them", hooks)
-        return []
+    has_finder = any("editable" in hook or "import" in hook for hook in hooks)
     supplied = {_KNOWN_HOOKS.get(hook) for hook in hooks}
     loaded = dict.fromkeys(starts)
     queue, absent = deque(loaded), []
@@ -43,14 +45,25 @@ def absent_faults(resolver: Resolver, starts: Iterable[PythonModule]) -> list[In
     altering = {module.package for module in loaded if absent and _alters_imports(module)}
     faults = []
     for module, name in dict.fromkeys(absent):
-        if module.package in altering:
-            log.debug("excused import %s in %s: its package alters the path", name, module.name)
+        place = f"{name} in {module.name}"
+        if has_finder:
+            modules.gaps.add(Gap.ABSENT, place, f"a hook in {', '.join(hooks)} may supply it")
+        elif module.package in altering:
+            modules.gaps.add(Gap.ABSENT, place, "its package alters the path")
+        elif any(_may_supply(demand, module, name) for demand in unmet):
+            modules.gaps.add(Gap.ABSENT, place, "a requirement that is absent may supply it")
         elif line := _line_of(module, name):
             problem = f"imports {name}, which is not installed"
             symptoms = (f"No module named '{name}'",)
             code = codes.IMPORTED_PACKAGE_MISSING
             faults.append(Incompatibility(code, module, line, None, problem, symptoms))
     return faults
+
+
+def _may_supply(demand: Demand, importer: PythonModule, name: str) -> bool:
+    """What an absent distribution holds is unknown: PyYAML's module is `yaml`."""
+    is_importers = demand.by is not None and demand.by.name == importer.package
+    return is_importers or canonicalize_name(demand.requirement.name) == canonicalize_name(name)
 
 
 def _alters_imports(module: PythonModule) -> bool:

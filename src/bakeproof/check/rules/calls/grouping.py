@@ -1,26 +1,26 @@
 """Turns faulty lines into findings, one for each cause."""
 
 import functools
-import logging
 from collections import defaultdict
 
 from bakeproof.check.finding import Finding, Severity
+from bakeproof.check.rules.calls.gaps import Gap
 from bakeproof.check.rules.calls.incompatibility import Incompatibility
+from bakeproof.check.rules.calls.modules import Modules
 from bakeproof.check.rules.calls.reach import Reach
 from bakeproof.pyenv.environment import PythonEnv
-
-log = logging.getLogger(__name__)
 
 _SHOWN = 5
 _NAMES_IN_MESSAGE = 3
 
 
-def findings_for(faults: list[Incompatibility], reach: Reach, python: PythonEnv) -> list[Finding]:
+def findings_for(faults: list[Incompatibility], reach: Reach, modules: Modules) -> list[Finding]:
     counts = functools.cache(reach.affects_required)
     # A module that can't be imported never gets as far as its calls.
     stopped = {fault.module for fault in faults if fault.lacks and not fault.function}
-    for module in stopped:
-        log.debug("skipped the calls in %s: one of its imports fails first", module.name)
+    for fault in faults:
+        if fault.check != "import" and fault.module in stopped:
+            modules.gaps.add(Gap.UNDECIDED, fault.place, "an import of its module fails first")
     faults = [fault for fault in faults if fault.check == "import" or fault.module not in stopped]
     causes: dict[object, list[Incompatibility]] = defaultdict(list)
     first_seen: dict[tuple[str, str], object] = {}
@@ -30,20 +30,18 @@ def findings_for(faults: list[Incompatibility], reach: Reach, python: PythonEnv)
         # version. So is one fault that a package repeats in many files.
         by_file = (fault.module, fault.target.package) if fault.lacks and fault.target else None
         causes[first_seen.setdefault(problem, by_file or problem)].append(fault)
-    return [
-        _finding(same, counts(same[0]), reach.chain(same[0].module), python)
-        for same in causes.values()
-    ]
+    return [_finding(same, counts(same[0]), reach, modules.python) for same in causes.values()]
 
 
 def _finding(
-    faults: list[Incompatibility], counts: bool, chain: tuple[str, ...], python: PythonEnv
+    faults: list[Incompatibility], counts: bool, reach: Reach, python: PythonEnv
 ) -> Finding:
     def release(package: str) -> str:
         found = python.distribution(package)
         return f"{package} {found.version}" if found else package
 
     first = faults[0]
+    chain = reach.chain(first.module)
     package, problem = first.module.package, first.problem
     places = list(dict.fromkeys(f"{fault.module.file}:{fault.line}" for fault in faults))
     details = [("at", place) for place in places[:_SHOWN]]
@@ -55,6 +53,8 @@ def _finding(
         details += [("also lacks", name) for name in names[_NAMES_IN_MESSAGE:]]
     if first.doubtful:
         details.append(("unless", "that call never runs here, which the source doesn't tell"))
+    if part := reach.optional_part(first):
+        details.append(("costs", f"only {part.what} that the contract doesn't require"))
     if first.target is None:
         target = ""
         hint = f"install the distribution that provides it, which {release(package)} needs"

@@ -36,5 +36,9 @@ class Incompatibility:
         is_import = self.code in (codes.IMPORTED_NAME_MISSING, codes.IMPORTED_PACKAGE_MISSING)
         return "import" if is_import else "call"
 
+    @property
+    def place(self) -> str:
+        return f"{self.module.name}:{self.line}"
+
     def __str__(self) -> str:
         return f"{self.code.name} at {self.module.file}:{self.line}"

@@ -1,12 +1,11 @@
 """Walks one module, and notes each import and call into another package that must fail.
 
-`try`, `TYPE_CHECKING` and tests of versions or features excuse a missing name. Only two things
-excuse a bad call: `except TypeError`, and the side of a version test that doesn't run. Where a
-version test can't be worked out, the call is a warning.
+A `try` that goes on, `TYPE_CHECKING` and tests of versions or of what is present excuse a missing
+name. Only two things excuse a bad call: `except TypeError`, and the side of a version test that
+doesn't run. Where a version test can't be worked out, the call is a warning.
 """
 
 import ast
-import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -19,9 +18,11 @@ from bakeproof.check.rules.calls.bindings import (
     running_branches,
 )
 from bakeproof.check.rules.calls.callees import Callee, Callees
-from bakeproof.check.rules.calls.guards import GuardKind
+from bakeproof.check.rules.calls.conditions import Conditions, Guard
+from bakeproof.check.rules.calls.gaps import Gap
 from bakeproof.check.rules.calls.incompatibility import MODULE_TABLE, Incompatibility
 from bakeproof.check.rules.calls.modules import PythonModule
+from bakeproof.check.rules.calls.origins import FunctionNode, Site
 from bakeproof.check.rules.calls.prefilter import Prefilter
 from bakeproof.check.rules.calls.scopes import function_scope, opaque_scope, parameter_names
 from bakeproof.check.rules.calls.signature import arguments_of
@@ -36,8 +37,6 @@ from bakeproof.check.rules.calls.values import (
     Super,
 )
 
-log = logging.getLogger(__name__)
-
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _EXITS = (ast.Return, ast.Raise, ast.Continue, ast.Break)
 
@@ -48,10 +47,15 @@ class _Place:
     words: frozenset[str]  # a function without any of these isn't parsed
     # Conditions that must be true or false here. They are judged only if something turns up.
     conditions: tuple[tuple[ast.expr, bool], ...] = ()
-    caught: frozenset[str] = frozenset()
+    caught: frozenset[str] = frozenset()  # the exceptions that the code survives
     in_fallback: bool = False  # in an `except` block that may never run
     in_class: Class | None = None
-    function: str = ""  # the outermost one
+    functions: tuple[FunctionNode, ...] = ()
+
+    @property
+    def function(self) -> str:
+        """The outermost one."""
+        return self.functions[0].name if self.functions else ""
 
     def given(self, test: ast.expr, result: bool) -> "_Place":
         return replace(self, conditions=(*self.conditions, (test, result)))
@@ -72,8 +76,15 @@ def _is_filtered_out(node: ast.expr, place: _Place) -> bool:
     return scope.parent is None and ".".join(chain) not in place.words
 
 
+def _module_of(missing: Missing) -> PythonModule:
+    return missing.holder.module if isinstance(missing.holder, Class) else missing.holder
+
+
 class Inspector:
-    def __init__(self, callees: Callees, prefilter: Prefilter, module: PythonModule) -> None:
+    def __init__(
+        self, callees: Callees, conditions: Conditions, prefilter: Prefilter, module: PythonModule
+    ) -> None:
+        self._conditions = conditions
         self._prefilter = prefilter
         self._callees = callees
         self._resolver = callees.resolver
@@ -93,27 +104,35 @@ class Inspector:
         found, self.faults = self.faults, []
         for fault in found:
             if fault.doubtful and fault.patch_points in self._called_well:
-                log.debug("excused %s: another branch makes a call that fits", fault)
+                self._skip(Gap.EXCUSED, fault.line, "another branch makes a call that fits")
             else:
                 self.faults.append(fault)
 
     def _block(self, statements: Iterable[ast.stmt], place: _Place) -> None:
         for node in statements:
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                self._import(node, place)
-            elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-                self._function(node, place)
-            elif isinstance(node, ast.ClassDef):
-                self._class(node, place)
-            elif isinstance(node, ast.If):
-                place = self._if(node, place)
-            elif hasattr(node, "handlers"):
-                self._try(node, place)  # type: ignore[arg-type]  # try* is newer than 3.10
-            elif isinstance(node, ast.Assert):
-                self._expression(node.test, place)
-                place = place.given(node.test, True)
-            else:
-                self._other(node, place)
+            try:
+                place = self._statement(node, place)
+            except RecursionError:  # generated code can nest without bound
+                self._skip(Gap.UNREAD, node.lineno, "the statement nests too deeply")
+
+    def _statement(self, node: ast.stmt, place: _Place) -> _Place:
+        """Returns the place after it."""
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            self._import(node, place)
+        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            self._function(node, place)
+        elif isinstance(node, ast.ClassDef):
+            self._class(node, place)
+        elif isinstance(node, ast.If):
+            return self._if(node, place)
+        elif hasattr(node, "handlers"):
+            self._try(node, place)  # type: ignore[arg-type]  # try* is newer than 3.10
+        elif isinstance(node, ast.Assert):
+            self._expression(node.test, place)
+            return place.given(node.test, True)
+        else:
+            self._other(node, place)
+        return place
 
     def _other(self, node: ast.stmt, place: _Place) -> None:
         if place.words:
@@ -122,7 +141,7 @@ class Inspector:
                 if isinstance(child, ast.expr | ast.withitem) and not is_annotation:
                     self._expression(child, place)
         if isinstance(node, ast.With | ast.AsyncWith):
-            place = replace(place, caught=place.caught | guards.suppressed_by(node))
+            place = replace(place, caught=place.caught | guards.survived_under(node))
         for block in inner_blocks(node):
             self._block(block, place)
 
@@ -137,13 +156,12 @@ class Inspector:
         return place.given(node.test, True) if orelse and isinstance(orelse[-1], _EXITS) else place
 
     def _try(self, node: ast.Try, place: _Place) -> None:
-        caught = guards.caught_by(node.handlers)
         before = self._failed_imports
-        self._block(node.body, replace(place, caught=place.caught | caught))
+        self._block(node.body, replace(place, caught=place.caught | guards.survived_in(node)))
         failed = self._failed_imports > before
         probes = any(isinstance(inner, ast.Import | ast.ImportFrom) for inner in node.body)
         for handler in node.handlers:
-            runs = failed and guards.catches(guards.caught_by([handler]), "ModuleNotFoundError")
+            runs = failed and guards.handler_for([handler], "ModuleNotFoundError")
             if runs or not probes:
                 self._block(handler.body, place if runs else replace(place, in_fallback=True))
         if not failed:
@@ -157,15 +175,19 @@ class Inspector:
         for decorator in stub.decorator_list:
             self._expression(decorator, place)
         text = source.text_of(stub)
-        node = source.filled(stub) if any(word in text for word in place.words) else None
-        if node:
+        if not any(word in text for word in place.words):
+            return
+        node = source.filled(stub)
+        if node is None:
+            self._skip(Gap.UNREAD, stub.lineno, "this Python can't parse the function")
+        else:
             for default in filter(None, (*node.args.defaults, *node.args.kw_defaults)):
                 self._expression(default, place)
             outer = place.in_class.scope if place.in_class else place.scope
             scope = function_scope(outer, node, place.in_class)
             self._block(
                 node.body,
-                replace(place, scope=scope, in_class=None, function=place.function or node.name),
+                replace(place, scope=scope, in_class=None, functions=(*place.functions, node)),
             )
 
     def _class(self, node: ast.ClassDef, place: _Place) -> None:
@@ -174,9 +196,12 @@ class Inspector:
         is_notable = any(
             word in text for word in (*place.words, *(f"class {h}" for h in subclasses))
         )
-        if not is_notable or cls.whole is None:
+        if not is_notable:
             return
-        if node.name in subclasses and self._guard_around(place)[1]:
+        if cls.whole is None:
+            self._skip(Gap.UNREAD, node.lineno, "this Python can't parse the class")
+            return
+        if node.name in subclasses and self._guard_around(place) < Guard.API:
             self.classes.append(cls)
         for expression in (*node.decorator_list, *cls.whole.bases):
             self._expression(expression, place)
@@ -220,8 +245,8 @@ class Inspector:
                 self._failed_imports += 1
             if isinstance(value, Missing):
                 error = "ModuleNotFoundError" if value.is_module else "ImportError"
-                if guard := self._guard_against(place, error):
-                    self._log_excuse(node.lineno, value.name, guard)
+                if excuse := self._excuse(place, error):
+                    self._skip(excuse[0], node.lineno, f"{value.name} is missing, but {excuse[1]}")
                 else:
                     self._note_missing(codes.IMPORTED_NAME_MISSING, value, node.lineno, place)
 
@@ -232,12 +257,14 @@ class Inspector:
         )
         if not isinstance(value, Missing):
             return False
+        if not self._module.is_foreign(_module_of(value)):
+            return True
         text = self._module.text
-        if guard := self._guard_against(place, "AttributeError"):
-            self._log_excuse(node.lineno, value.name, guard)
+        if excuse := self._excuse(place, "AttributeError"):
+            self._skip(excuse[0], node.lineno, f"{value.name} is missing, but {excuse[1]}")
         elif f'"{value.name}"' in text or f"'{value.name}'" in text:
             # A test for the name anywhere in the file is taken to guard every use of it.
-            self._log_excuse(node.lineno, value.name, "the file quotes the name, as hasattr does")
+            self._skip(Gap.UNDECIDED, node.lineno, f"the file quotes {value.name}, as hasattr does")
         else:
             self._note_missing(codes.ATTRIBUTE_MISSING, value, node.lineno, place)
         return True
@@ -305,18 +332,17 @@ class Inspector:
         )
 
     def _note_call(self, fault: Incompatibility, place: _Place) -> None:
-        kind, runs = self._guard_around(place)
-        if runs is False:
-            log.debug("excused %s: a version test keeps it from running", fault)
-        elif "TypeError" in place.caught:  # That is how code tries one signature and then another.
-            log.debug("excused %s: TypeError is caught around it", fault)
+        guard = self._guard_around(place)
+        if guard is Guard.NEVER:
+            self._skip(Gap.EXCUSED, fault.line, "a version test keeps the call from running")
+        elif "TypeError" in place.caught:
+            self._skip(Gap.EXCUSED, fault.line, "TypeError is caught around the call")
         else:
-            doubtful = place.in_fallback or (kind == GuardKind.API and runs is None)
+            doubtful = place.in_fallback or guard is Guard.API
             self.faults.append(replace(fault, doubtful=doubtful, function=place.function))
 
     def _note_missing(self, code: Code, missing: Missing, line: int, place: _Place) -> None:
-        holder, name = missing.holder, missing.name
-        target = holder.module if isinstance(holder, Class) else holder
+        holder, name, target = missing.holder, missing.name, _module_of(missing)
         if not self._module.is_foreign(target):
             return
         holders = [holder.name]
@@ -334,28 +360,25 @@ class Inspector:
         )
         self.faults.append(replace(fault, lacks=lacks, function=place.function))
 
-    def _guard_against(self, place: _Place, error: str) -> str | None:
+    def _excuse(self, place: _Place, error: str) -> tuple[Gap, str] | None:
         """What keeps a missing name from raising `error` here, if anything does."""
+        if error in place.caught:
+            return Gap.EXCUSED, f"{error} is caught around it"
         if place.in_fallback:
-            return "it is in an except block that may never run"
-        if guards.catches(place.caught, error):
-            return f"{error} is caught around it"
-        if self._guard_around(place)[0] != GuardKind.ORDINARY:
-            return "it is under a test of a version or a feature"
+            return Gap.UNDECIDED, "it is in an except block that may never run"
+        guard = self._guard_around(place)
+        if guard is Guard.NEVER:
+            return Gap.EXCUSED, "a version test keeps it from running"
+        if guard is not Guard.NONE:
+            return Gap.UNDECIDED, "it is under a test of a version, or of what is present"
         if guards.is_only_tried(self._module, place.function, error):
-            return f"{error} is caught around every call of {place.function}"
+            return Gap.EXCUSED, f"{error} is caught around every call of {place.function}"
         return None
 
-    def _log_excuse(self, line: int, name: str, reason: str) -> None:
-        log.debug("excused the missing %s at %s:%d: %s", name, self._module.file, line, reason)
+    def _skip(self, gap: Gap, line: int, reason: str) -> None:
+        self._resolver.modules.gaps.add(gap, f"{self._module.name}:{line}", reason)
 
-    def _guard_around(self, place: _Place) -> tuple[GuardKind, bool | None]:
-        """The strongest kind of test around a place, and whether the version tests let it run."""
-        strongest, runs = GuardKind.ORDINARY, True
-        for test, wanted in place.conditions:
-            kind, result = guards.classify(test, self._module, self._resolver.modules.python)
-            strongest = max(strongest, kind)
-            if result is not None and result != wanted:
-                return kind, False
-            runs = runs and (kind != GuardKind.API or result is not None)
-        return strongest, runs or None
+    def _guard_around(self, place: _Place) -> Guard:
+        site = Site(self._module, place.functions)
+        each = (self._conditions.guard(test, wanted, site) for test, wanted in place.conditions)
+        return max(each, default=Guard.NONE)

@@ -1,7 +1,6 @@
 """The environment's modules: whose each one is, its text, and the imports that it mentions."""
 
 import ast
-import logging
 import re
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
@@ -10,6 +9,7 @@ from typing import NamedTuple
 from packaging.requirements import Requirement
 
 from bakeproof.check.rules.calls.bindings import Bindings, Imported, collect_bindings
+from bakeproof.check.rules.calls.gaps import Gap, Gaps
 from bakeproof.check.rules.calls.source import MAX_SOURCE_BYTES, Source
 from bakeproof.core.image_text import read_bytes
 from bakeproof.pyenv.distribution import Distribution
@@ -17,8 +17,6 @@ from bakeproof.pyenv.environment import PythonEnv
 from bakeproof.pyenv.import_statements import ImportedName, find_imports
 from bakeproof.pyenv.module_finder import Module
 from bakeproof.pyenv.requirements import Demand
-
-log = logging.getLogger(__name__)
 
 STDLIB = "the standard library"
 # A package with more source files than this is large: reading all of it has to be worth the time.
@@ -58,8 +56,9 @@ class Mention(NamedTuple):
 
 class PythonModule:
     def __init__(
-        self, python: PythonEnv, found: Module, package: str, in_step: frozenset[str]
+        self, python: PythonEnv, found: Module, package: str, in_step: frozenset[str], gaps: Gaps
     ) -> None:
+        self._gaps = gaps
         self._in_step = in_step
         self._python = python
         self.name = found.name
@@ -92,7 +91,7 @@ class PythonModule:
         status = None if data else self._python.root.stat(self.file or "")
         unreadable = status is not None and status.st_size > 0
         if unreadable or len(data) > MAX_SOURCE_BYTES:
-            log.debug("skipped %s: it is unreadable, or over %d bytes", self.file, MAX_SOURCE_BYTES)
+            self._gaps.add(Gap.UNREAD, self.name, f"unreadable, or over {MAX_SOURCE_BYTES} bytes")
             return None
         return Source(data)
 
@@ -117,7 +116,7 @@ class PythonModule:
         """Parsed anew each time: syntax trees take fifty times the memory of their text."""
         statements = self.source.outline() if self.source else None
         if statements is None and self.source:
-            log.debug("skipped %s: this Python can't parse it", self.file)
+            self._gaps.add(Gap.UNREAD, self.name, "this Python can't parse it")
         if statements is not None and "bindings" not in self.__dict__:
             self.bindings = collect_bindings(statements, self.parent, self.text)
         return statements
@@ -151,6 +150,7 @@ class PythonModule:
 class Modules:
     def __init__(self, python: PythonEnv) -> None:
         self.python = python
+        self.gaps = Gaps()
         self._by_name: dict[str, PythonModule | None] = {}
         self._loaded: dict[Imported, PythonModule | None] = {}
         self._in_step_with: dict[str, frozenset[str]] = {}
@@ -166,7 +166,7 @@ class Modules:
             if found := self.python.modules.locate(name):
                 package = self._package(found)
                 self._by_name[name] = PythonModule(
-                    self.python, found, package, self._packages_in_step(package)
+                    self.python, found, package, self._packages_in_step(package), self.gaps
                 )
         return self._by_name[name]
 
@@ -218,9 +218,10 @@ class Modules:
                         in_step.add(pinned.name)
                         pending.append(pinned)
             self._in_step_with[package] = frozenset(in_step)
-            if pins := sorted(in_step - {package, STDLIB}):
-                log.debug("skipped the calls from %s into what it pins: %s", package, pins)
         return self._in_step_with[package]
+
+    def pinned_by(self, package: str) -> list[str]:
+        return sorted(self._packages_in_step(package) - {package, STDLIB})
 
     def loaded_by(self, imported: Imported) -> PythonModule | None:
         """The innermost module that the import runs."""

@@ -5,22 +5,22 @@ defines. With a large base package it is a warning, unless a public method of th
 """
 
 import ast
-import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from bakeproof.check.rules.calls import codes, guards
+from bakeproof.check.rules.calls import codes
 from bakeproof.check.rules.calls.bindings import chain_of, flattened
+from bakeproof.check.rules.calls.conditions import Conditions, Guard
+from bakeproof.check.rules.calls.gaps import Gap
 from bakeproof.check.rules.calls.hierarchy import UNKNOWN
 from bakeproof.check.rules.calls.incompatibility import Incompatibility
 from bakeproof.check.rules.calls.modules import PythonModule
+from bakeproof.check.rules.calls.origins import Site
 from bakeproof.check.rules.calls.resolver import Resolver
 from bakeproof.check.rules.calls.signature import Arguments, Signature, arguments_of
 from bakeproof.check.rules.calls.values import Class, Function
-
-log = logging.getLogger(__name__)
 
 _FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
 _ASKS_FOR_SIGNATURE = re.compile(r"signature\(|argspec\(|co_varnames|co_argcount|supports_kw")
@@ -70,7 +70,7 @@ def without_overridden(resolver: Resolver, faults: list[Incompatibility]) -> lis
     remaining = []
     for fault in faults:
         if fault.inexact and any(use.overrides(*fault.inexact) for use in uses):
-            log.debug("excused %s: a subclass has its own method of that name", fault)
+            resolver.modules.gaps.add(Gap.UNDECIDED, fault.place, "a subclass has its own method")
         else:
             remaining.append(fault)
     return remaining
@@ -124,6 +124,7 @@ class _Uses:
 
     def __init__(self, resolver: Resolver, package: str, names: set[str]) -> None:
         self._resolver = resolver
+        self._conditions = Conditions(resolver.modules)
         self._callers: dict[str, list[PythonModule]] = defaultdict(list)
         self._definers: dict[str, list[PythonModule]] = defaultdict(list)
         self._calls: dict[tuple[str, str], list[_Call]] = {}
@@ -202,7 +203,7 @@ class _Uses:
         scope = self._resolver.scope_of(module)
         parameters = (*function.args.args, *function.args.kwonlyargs)
         annotations = {arg.arg: arg.annotation for arg in parameters if arg.annotation}
-        for node in _unguarded_nodes(function, module, self._resolver):
+        for node in _unguarded_nodes(function, module, self._conditions):
             if not (isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute)):
                 continue
             arguments, chain = arguments_of(node), chain_of(node.func)
@@ -222,14 +223,17 @@ def _names_any(module: PythonModule, classes: list[Class]) -> bool:
     return any(f": {cls.node.name}" in text for cls in classes)
 
 
-def _unguarded_nodes(root: ast.AST, module: PythonModule, resolver: Resolver) -> Iterator[ast.AST]:
-    """Every node but those under a test of versions or features."""
-    pending = [root]
+def _unguarded_nodes(
+    function: _FunctionNode, module: PythonModule, conditions: Conditions
+) -> Iterator[ast.AST]:
+    """Every node but those under a test of versions or signatures."""
+    pending: list[ast.AST] = [function]
+    site = Site(module, (function,))
     while pending:
         node = pending.pop()
         yield node
-        if isinstance(node, ast.If | ast.IfExp):
-            kind, _ = guards.classify(node.test, module, resolver.modules.python)
-            if kind == guards.GuardKind.API:
-                continue
+        if isinstance(node, ast.If | ast.IfExp) and any(
+            conditions.guard(node.test, side, site) >= Guard.API for side in (True, False)
+        ):
+            continue
         pending.extend(reversed(list(ast.iter_child_nodes(node))))

@@ -7,6 +7,8 @@ How much of a package is read:
 - A small one, or a plugin of a named one: the same, but a fault is an error only if required code
   loads the module.
 - Any other: only the imports in the modules that required code loads.
+
+What only a model or an optional backend reaches is a warning, unless the contract requires it.
 """
 
 import logging
@@ -15,9 +17,12 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 
 from bakeproof.check.rules.calls.bindings import Imported
+from bakeproof.check.rules.calls.feature_modules import modules_of_feature
+from bakeproof.check.rules.calls.gaps import Gap
 from bakeproof.check.rules.calls.incompatibility import Incompatibility
 from bakeproof.check.rules.calls.modules import STDLIB, Modules, PythonModule
 from bakeproof.check.rules.required_packages import Required
+from bakeproof.profiles.optional_parts import OptionalPart, optional_part_of
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +37,7 @@ _DEPTH_BEHIND_LAZY_IMPORTS = 2
 
 
 class Reach:
-    def __init__(self, modules: Modules, required: Required) -> None:
+    def __init__(self, modules: Modules, required: Required, features: Iterable[str]) -> None:
         self._modules = modules
         self._closure = required.closure
         self.starts = [module for module in map(modules.deepest, required.modules) if module]
@@ -41,13 +46,21 @@ class Reach:
         self.read_whole = self.named | set(self._small_or_plugin())
         # Each required module, and the one whose import brought it in.
         self.required: dict[PythonModule, PythonModule | None] = {}
+        self._follows_optional = False
         self._follow(self.starts, lazily=False)
         self._follow(self._entry_modules(), lazily=False)
         self._follow([m for m in self.required if m.package in self.read_whole], lazily=True)
         self._in_use = set(self.required)
-        log.debug("reading calls in %s; elsewhere, only imports", sorted(self.read_whole))
-        rest = (module for name in sorted(self.named) for module in self._runtime_modules(name))
-        self._follow([module for module in rest if module not in self.required], lazily=True)
+        rest = [module for name in sorted(self.named) for module in self._runtime_modules(name)]
+        self._follow_new(module for module in rest if not optional_part_of(module.name))
+        self._follow_features(features)
+        self._needed = set(self.required)
+        self._follow_new(rest)
+        for package in {module.package for module in self.required}:
+            if package not in self.read_whole:
+                modules.gaps.add(Gap.ONLY_IMPORTS, package, "only its imports are read")
+            elif pins := modules.pinned_by(package):
+                modules.gaps.add(Gap.PINNED, package, f"it pins {', '.join(pins)}")
 
     def affects_required(self, fault: Incompatibility) -> bool:
         """Whether what the contract requires can run into the fault."""
@@ -56,12 +69,21 @@ class Reach:
             log.debug("%s is only a warning: %s", fault, reason)
         return reason is None
 
+    def optional_part(self, fault: Incompatibility) -> OptionalPart | None:
+        """The model or backend, not required, without which nothing runs into the fault."""
+        for module in filter(None, (fault.module, fault.called_from)):
+            if module in self.required and module not in self._needed:
+                return next(filter(None, map(optional_part_of, self.chain(module))), None)
+        return None
+
     def _why_optional(self, fault: Incompatibility) -> str | None:
         module, caller, is_small = fault.module, fault.called_from, self._modules.is_small
         if fault.doubtful:
             return "the line may never run"
         if module not in self.required:
             return "no required code loads the module"
+        if part := self.optional_part(fault):
+            return f"only {part.what} reaches it"
         if caller and caller not in self.required and not is_small(caller.package):
             return "no required code loads the caller"
         if module not in self._in_use and not is_small(module.package):
@@ -112,6 +134,18 @@ class Reach:
             if extends or self._modules.is_small(found.name):
                 yield found.name
 
+    def _follow_features(self, features: Iterable[str]) -> None:
+        """Comes after the rest, so that no registry leads from one feature to all the others."""
+        self._follows_optional = True
+        before = set(self.required)
+        own = [module for name in features for module in modules_of_feature(self._modules, name)]
+        self._follow_new(own)
+        self._follow([one for one in self.starts if optional_part_of(one.name)], lazily=True)
+        self._in_use.update(own, self.required.keys() - before)
+
+    def _follow_new(self, modules: Iterable[PythonModule]) -> None:
+        self._follow([module for module in modules if module not in self.required], lazily=True)
+
     def _follow(self, starts: Iterable[PythonModule], lazily: bool) -> None:
         queue = deque((module, 0) for module in dict.fromkeys(starts))
         for module, _ in queue:
@@ -122,6 +156,8 @@ class Reach:
             for imported, always in self._imports(module, lazily and is_whole):
                 loaded = self._modules.loaded_by(imported)
                 if loaded is None or loaded in self.required or loaded.package == STDLIB:
+                    continue
+                if not (always or self._follows_optional) and optional_part_of(loaded.name):
                     continue
                 if always or loaded.package in self._closure or loaded.package in self.named:
                     inward = 0 if loaded.package in self.read_whole or not lazily else depth + 1

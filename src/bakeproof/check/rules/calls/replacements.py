@@ -1,16 +1,14 @@
 """Looks for code that assigns to another module's or class's names, as plugins often do."""
 
-import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from bakeproof.check.rules.calls.gaps import Gap
 from bakeproof.check.rules.calls.incompatibility import MODULE_TABLE, Incompatibility
 from bakeproof.check.rules.calls.modules import PythonModule
 from bakeproof.check.rules.calls.resolver import Resolver
 from bakeproof.check.rules.calls.values import Class, Instance
-
-log = logging.getLogger(__name__)
 
 _RECEIVER = re.compile(r"[\w.]*\Z")
 _SETS_BY_NAME = ("setattr(", "sys.modules", "patch(", "patch.object(", "__dict__[")
@@ -46,7 +44,8 @@ def without_monkeypatched(
     remaining = []
     for fault in faults:
         if patched := replaced.intersection(fault.patch_points):
-            log.debug("excused %s: other code assigns to %s", fault, ".".join(min(patched)))
+            reason = f"other code assigns to {'.'.join(min(patched))}"
+            resolver.modules.gaps.add(Gap.EXCUSED, fault.place, reason)
         else:
             remaining.append(fault)
     return remaining

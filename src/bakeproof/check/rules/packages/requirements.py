@@ -8,6 +8,8 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from bakeproof.check.finding import Code, Finding, Severity
+from bakeproof.check.image.subject import Subject
+from bakeproof.check.policy.waivers import covers
 from bakeproof.check.rules.packages.wanted import Wanted
 from bakeproof.core.text import nearest
 from bakeproof.pyenv.distribution import Distribution
@@ -93,6 +95,21 @@ def requirement_findings(python: PythonEnv, wanted: Wanted) -> Iterator[Finding]
                 code=PYTHON_TOO_OLD.name,
                 package=found.name,
             )
+
+
+def absent_and_unwaived(subject: Subject, python: PythonEnv) -> list[Demand]:
+    """The absent requirements of what the contract requires, less those that it waives."""
+    wanted = Wanted(subject, python)
+    absent: dict[str, list[Demand]] = defaultdict(list)
+    for demand in wanted.closure.demands:
+        if demand.installed is None and not _is_settled_elsewhere(demand):
+            absent[canonicalize_name(demand.requirement.name)].append(demand)
+    unwaived = []
+    for demands in absent.values():
+        finding = _unmet(demands, python, wanted)
+        if not any(covers(waiver, finding) for waiver in subject.contract.waivers):
+            unwaived += demands
+    return unwaived
 
 
 def is_system_package(found: Distribution) -> bool:

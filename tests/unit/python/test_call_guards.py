@@ -1,0 +1,157 @@
+"""What guards a fault is told by what the code computes, and each excuse is in the report."""
+
+import pytest
+
+from bakeproof.check.rules.calls import check_calls
+from bakeproof.check.rules.calls.gaps import Gap
+from bakeproof.check.rules.calls.modules import SMALL_PACKAGE
+from bakeproof.contract.model import Waiver
+from support.dists import Venv, fake_python, install
+from support.python_checks import RUN_PLUGIN, host_and_plugin, sole_error, subject_in
+
+HOST = {"__init__.py": "__version__ = '2.0'\nA = '2.0'\nB = (2, 0)", "api.py": "def f(a): pass"}
+GONE = "from host.api import gone"
+BAD_CALL = "host.api.f(1, 2)"
+HEAD = """import host.api, os, sys, importlib.util
+class Version:
+    def __init__(self, text): self.release = tuple(map(int, text.split('.')))
+"""
+RELEASE = "parts = Version(host.__version__).release\n"
+
+
+def run_and_check(tmp_path, plugin):
+    venv = host_and_plugin(Venv(tmp_path), HOST, HEAD + plugin)
+    return venv.run(RUN_PLUGIN), check_calls(subject_in("/", venv.env, "plugin"))
+
+
+UNGUARDED = {
+    **{
+        name: f"def main({name}=True):\n    if {name}:\n        FAULT"
+        for name in ("is_prefill", "supports_lora", "model_folder", "api_version", "signature")
+    },
+    "field": "class P:\n    def __init__(self, on): self.has_lora = on\n"
+    "    def go(self):\n        if self.has_lora:\n            FAULT\nP(True).go()",
+    "constant": "HAS_NEW_API = True\nif HAS_NEW_API:\n    FAULT",
+    "setting": "IS_OLD = os.environ.get('X') is None\nif IS_OLD:\n    FAULT",
+    "test of an argument": "def is_supported(x): return x\n"
+    "def main(x=1):\n    if is_supported(x):\n        FAULT",
+    "cache": "_made = None\ndef main():\n    global _made\n    if _made is None:\n        FAULT",
+    "shape": "def main(shape=(2, 5)):\n    if shape[:2] == (2, 5):\n        FAULT",
+    "release that is installed": f"{RELEASE}if parts[:2] == (2, 0):\n    FAULT",
+    "either of two": "def main(on=True):\n    if host.__version__ < '1' or on:\n        FAULT",
+    "raised again": "try:\n    FAULT\nexcept (ImportError, TypeError):\n    print()\n    raise",
+    "raised as another": "try:\n    FAULT\nexcept (ImportError, TypeError) as error:\n"
+    "    raise RuntimeError from error\nexcept Exception:\n    pass",
+    "exit": "try:\n    FAULT\nexcept (ImportError, TypeError):\n    sys.exit(1)",
+}
+
+
+@pytest.mark.parametrize("fault", [GONE, BAD_CALL])
+@pytest.mark.parametrize("plugin", UNGUARDED.values(), ids=UNGUARDED)
+def test_what_only_looks_like_a_guard_excuses_nothing(tmp_path, plugin, fault):
+    ran, result = run_and_check(tmp_path, plugin.replace("FAULT", fault))
+    assert ran.returncode == 1
+    sole_error(result.findings)
+
+
+GUARDED = {
+    "another release": (Gap.EXCUSED, f"{RELEASE}if parts[:2] == (2, 5):\n    {BAD_CALL}"),
+    "flag of another release": (
+        Gap.EXCUSED,
+        f"def main():\n    {RELEASE}    x = parts[0] != 2\n    if x:\n        {BAD_CALL}",
+    ),
+    "raised again only sometimes": (
+        Gap.EXCUSED,
+        f"try:\n    {GONE}\nexcept ImportError as e:\n    if not e.name:\n        raise",
+    ),
+    "raised again and caught": (
+        Gap.EXCUSED,
+        f"try:\n    try:\n        {GONE}\n    except ImportError:\n        raise\nexcept: pass",
+    ),
+    "flag of an import": (
+        Gap.UNDECIDED,
+        f"try:\n    import nowhere\n    x = True\nexcept ImportError:\n    x = False\n"
+        f"def main():\n    if x:\n        {GONE}",
+    ),
+    "field that an import sets": (
+        Gap.UNDECIDED,
+        "class P:\n    def __init__(self):\n        self.x = False\n        try:\n"
+        "            import nowhere\n            self.x = True\n        except ImportError: pass\n"
+        f"    def go(self):\n        if self.x:\n            {GONE}\nP().go()",
+    ),
+    "helper that searches": (
+        Gap.UNDECIDED,
+        "def x(name): return importlib.util.find_spec(name) is not None\n"
+        f"def main(name='nowhere'):\n    if x(name):\n        {GONE}",
+    ),
+    "search for a module": (
+        Gap.UNDECIDED,
+        f"def main(name='nowhere'):\n    x = importlib.util.find_spec(name)\n"
+        f"    if x:\n        {GONE}",
+    ),
+    "number cut from a version": (
+        Gap.UNDECIDED,
+        f"x = tuple(int(n) for n in host.A.split('.'))[0] == 2\nif not x:\n    {GONE}",
+    ),
+    "another package's numbers": (Gap.UNDECIDED, f"if host.B[:1] < (2,):\n    {GONE}"),
+    "platform": (Gap.UNDECIDED, f"if sys.platform == 'win32':\n    {GONE}"),
+    "helper that reads a version": (
+        Gap.UNDECIDED,
+        f"def x(n): return host.__version__.startswith(n)\n"
+        f"def main(n='1'):\n    if x(n):\n        {GONE}",
+    ),
+}
+
+
+@pytest.mark.parametrize(("gap", "plugin"), GUARDED.values(), ids=GUARDED)
+def test_a_guard_excuses_and_the_report_says_so(tmp_path, gap, plugin):
+    ran, result = run_and_check(tmp_path, plugin)
+    assert (ran.stderr, result.findings) == ("", [])
+    (line,) = result.not_checked
+    assert line.startswith(f"{gap.value}: plugin.use:")
+
+
+@pytest.fixture
+def site(tmp_path):
+    site = fake_python(tmp_path)
+    install(site, "host", "2.0", {f"host/{name}": text for name, text in HOST.items()})
+    return site
+
+
+def test_a_deep_statement_hides_only_itself(tmp_path, site):
+    deep = " + ".join(["1"] * 1100)
+    install(site, "app", files={"app.py": f"import host.api\nX = {deep}\n{BAD_CALL}"})
+    result = check_calls(subject_in(tmp_path, {}, "app"))
+    sole_error(result.findings)
+    assert result.not_checked == [f"{Gap.UNREAD.value}: app:2"]
+
+
+def test_many_cases_make_one_line(tmp_path, site):
+    files = {f"app/m{number}.py": f"{GONE}\nprint 'two'" for number in range(5)}
+    install(site, "app", files={"app/__init__.py": "", **files})
+    assert check_calls(subject_in(tmp_path, {}, "app")).not_checked == [
+        f"{Gap.UNREAD.value}: app.m0, app.m1, app.m2 and 2 more (-v lists them)"
+    ]
+
+
+def test_a_package_that_is_not_read_whole_is_listed(tmp_path, site):
+    install(site, "big", files={f"big/m{number}.py": "" for number in range(SMALL_PACKAGE + 1)})
+    install(site, "app", files={"app.py": "import big.m0"}, requires=["big"])
+    result = check_calls(subject_in(tmp_path, {}, "app"))
+    assert result.not_checked == [f"{Gap.ONLY_IMPORTS.value}: big"]
+
+
+def test_an_absent_requirement_explains_only_its_own_packages_imports(tmp_path, site):
+    def check(*waivers):
+        return check_calls(
+            subject_in(tmp_path, {}, "app", "lib", imports=("app",), waivers=waivers)
+        )
+
+    install(site, "app", files={"app.py": "import yaml, lib"}, requires=["pyyaml"])
+    install(site, "lib", files={"lib.py": "import gone"})
+    result = check()
+    assert sole_error(result.findings).message == "lib imports gone, which is not installed"
+    assert result.not_checked == [f"{Gap.ABSENT.value}: yaml in app"]
+
+    waived = check(Waiver(check="package", match="app requires pyyaml*", reason="unused"))
+    assert [finding.package for finding in waived.findings] == ["app", "lib"]
