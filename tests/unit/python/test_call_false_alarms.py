@@ -216,6 +216,10 @@ CASES = {
         f"{M1}    def run(self): self.m(1)",
         f"{C}class P(C):\n    def m(self): pass\n    def run(self): self.m()\nP().run()",
     ),
+    "override that refuses every call": (
+        f"{M1}    def run(self): self.m(1)",
+        f"{C}class P(C):\n    def m(self):\n        raise NotImplementedError\nP()",
+    ),
     "host adapts to old overrides": (
         f"{M1}    def run(self):\n        try:\n            self.m(1)\n"
         "        except TypeError:\n            self.m()",

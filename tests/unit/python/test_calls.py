@@ -75,6 +75,33 @@ def test_an_override_counts_for_less_where_a_large_host_may_not_make_the_call(si
     sole_warning(check("plugin"))
 
 
+@pytest.mark.parametrize(
+    ("caller", "own", "count"),
+    [
+        ("run", "pass", 1),
+        ("run", "self.step()", 0),
+        ("_run", "pass", 1),
+        ("_run", "self.step()", 0),
+        ("_run", "self.step(); self._run()", 1),
+    ],
+)
+def test_a_plugin_that_drives_its_own_override_of_a_large_host(site, check, caller, own, count):
+    host = f"class C:\n    def step(self, a): pass\n    def {caller}(self): self.step(1)"
+    padding = {name.replace("plugin", "host"): "" for name in PADDING}
+    install(site, "host", "2.0", {"host/__init__.py": host} | padding)
+    plugin = f"import host\nclass P(host.C):\n    def step(self): pass\n    def go(self): {own}"
+    install(site, "plugin", files={"plugin.py": plugin})
+    assert len(check("plugin")) == count
+
+
+def test_the_stale_overrides_of_one_method_are_one_finding(site, check):
+    host = "class C:\n    def step(self, a): pass\n    def run(self): self.step(1)"
+    install(site, "host", "2.0", {"host/__init__.py": host})
+    classes = (f"class {name}(host.C):\n    def step(self): pass\n" for name in "PQ")
+    install(site, "plugin", files={"plugin.py": "import host\n" + "".join(classes)})
+    assert [label for label, _ in sole_error(check("plugin")).details].count("at") == 2
+
+
 def test_code_that_no_distribution_owns(tmp_path, site):
     write_files(tmp_path, {"app/serve.py": BAD_CALL})
     found = findings_in(tmp_path, {"PYTHONPATH": "/app"}, imports=("serve",))

@@ -25,9 +25,9 @@ def findings_for(faults: list[Incompatibility], reach: Reach, modules: Modules) 
     causes: dict[object, list[Incompatibility]] = defaultdict(list)
     first_seen: dict[tuple[str, str], object] = {}
     for fault in sorted(faults, key=lambda f: (not counts(f), f.module.name, f.line)):
-        problem = (fault.module.package, fault.problem)
+        problem = (fault.module.package, fault.overridden or fault.problem)
         # One file's failed imports from one package are one cause: it was written for another
-        # version. So is one fault that a package repeats in many files.
+        # version. So is one fault that a package repeats in many files, or in many overrides.
         by_file = (fault.module, fault.target.package) if fault.lacks and fault.target else None
         causes[first_seen.setdefault(problem, by_file or problem)].append(fault)
     return [_finding(same, counts(same[0]), reach, modules.python) for same in causes.values()]

@@ -29,6 +29,7 @@ class Incompatibility:
     # For a failed import, the dotted name. A file that lacks several has one finding.
     lacks: str = ""
     called_from: PythonModule | None = None  # for an override
+    overridden: str = ""  # the base's method
     doubtful: bool = False  # the faulty line may never run
 
     @property

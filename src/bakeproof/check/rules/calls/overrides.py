@@ -2,6 +2,8 @@
 
 A call counts if it is on `self`, on an annotated parameter, or by a name that only that hierarchy
 defines. With a large base package it is a warning, unless a public method of the base makes it.
+Such a package's call on `self` is left undecided where the plugin shows signs of replacing the code
+that leads there: see `_may_be_bypassed`.
 """
 
 import ast
@@ -53,10 +55,45 @@ def override_faults(resolver: Resolver, classes: Iterable[Class]) -> list[Incomp
     for package, overrides in by_package.items():
         uses = _Uses(resolver, package, {override.own.node.name for override in overrides})
         for override in overrides:
-            calls = uses.calls_reaching(override)
-            failing = (_fault(override, call, resolver.modules.is_small(package)) for call in calls)
-            faults += filter(None, [next(filter(None, failing), None)])
+            faults += filter(None, [_first_fault(resolver, override, uses)])
     return faults
+
+
+def _first_fault(resolver: Resolver, override: _Override, uses: "_Uses") -> Incompatibility | None:
+    gaps = resolver.modules.gaps
+    host_is_small = resolver.modules.is_small(override.base.module.package)
+    for call in uses.calls_reaching(override):
+        fault = _fault(override, call, host_is_small)
+        if fault and _only_raises(override.own):
+            gaps.add(Gap.EXCUSED, fault.place, "the override refuses every call anyway")
+        elif fault and not host_is_small and _may_be_bypassed(resolver, override, call):
+            gaps.add(Gap.UNDECIDED, fault.place, f"its package may never run {call.caller}")
+        elif fault:
+            return fault
+    return None
+
+
+def _only_raises(function: Function) -> bool:
+    whole = function.module.source.filled(function.node) if function.module.source else None
+    body = whole.body if whole else ()
+    statements = [one for one in body if not isinstance(getattr(one, "value", None), ast.Constant)]
+    return len(statements) == 1 and isinstance(statements[0], ast.Raise)
+
+
+def _may_be_bypassed(resolver: Resolver, override: _Override, call: _Call) -> bool:
+    """Whether the plugin calls the method itself, in place of the base's method that does.
+
+    The signs are a private caller that the plugin never calls, or a call of its own that only the
+    override takes.
+    """
+    package, name = override.own.module.package, override.own.node.name
+    if not call.on_self:
+        return False
+    own_uses = _Uses(resolver, package, {name, call.caller})
+    own_calls = list(own_uses.calls_of(name))
+    if call.caller.startswith("_") and not call.caller.endswith("__"):
+        return bool(own_calls) and not any(own_uses.calls_of(call.caller))
+    return any(override.base_signature.mismatch(one.arguments) for one in own_calls)
 
 
 def without_overridden(resolver: Resolver, faults: list[Incompatibility]) -> list[Incompatibility]:
@@ -114,6 +151,7 @@ def _fault(override: _Override, call: _Call, host_is_small: bool) -> Incompatibi
         details,
         ((override.cls.node.name, name),),
         called_from=call.module,
+        overridden=override.base.name,
         # A plugin of a large host often replaces the very code that makes the call.
         doubtful=not (host_is_small or (call.on_self and not call.caller.startswith("_"))),
     )
@@ -152,6 +190,9 @@ class _Uses:
                         yield call
                 elif call.receiver in ancestors or (call.receiver is None and distinctive):
                     yield call
+
+    def calls_of(self, name: str) -> Iterator[_Call]:
+        return (call for module in self._callers[name] for call in self._calls_in(module, name))
 
     def overrides(self, base: Class, name: str) -> bool:
         classes = self._resolver.classes
