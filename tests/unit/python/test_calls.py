@@ -8,6 +8,7 @@ import pytest
 
 from bakeproof.check.rules.calls.modules import SMALL_PACKAGE
 from bakeproof.check.rules.calls.source import Definition, Source
+from bakeproof.contract.model import Waiver
 from support.dists import fake_python, install, write_files
 from support.python_checks import findings_in, sole_error, sole_warning
 
@@ -64,6 +65,15 @@ def test_an_optional_integration_of_a_large_package(site, check, init, requires,
     files = {"plugin/__init__.py": init, "plugin/a.py": BAD_CALL}
     install(site, "plugin", files=files | PADDING, requires=requires)
     verdict(check("plugin", "host"))
+
+
+def test_an_unused_integration_is_one_warning_less_what_is_waived(site, check):
+    files = {f"plugin/{name}.py": f"from host import {name}" for name in "abc"}
+    install(site, "plugin", files={"plugin/__init__.py": ""} | files | PADDING)
+    details = sole_warning(check("plugin")).details
+    assert [label for label, _ in details] == ["at", "also", "also"]
+    waiver = Waiver(check="import", match="*/plugin/b.py", reason="unused")
+    assert [Path(one.path).name for one in check("plugin", waivers=(waiver,))] == ["a.py", "b.py"]
 
 
 def test_an_override_counts_for_less_where_a_large_host_may_not_make_the_call(site, check):

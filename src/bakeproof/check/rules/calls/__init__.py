@@ -48,7 +48,7 @@ def check_calls(subject: Subject) -> Result:
         faults += absent_faults(
             resolver, reach.starts, absent_and_unwaived(subject, subject.python)
         )
-        findings = findings_for(faults, reach, resolver.modules)
+        findings = findings_for(faults, reach, resolver.modules, subject.contract.waivers)
         return Result(findings, not_checked=resolver.modules.gaps.lines())
 
 

@@ -2,19 +2,25 @@
 
 import functools
 from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 
 from bakeproof.check.finding import Finding, Severity
+from bakeproof.check.policy.waivers import covers
 from bakeproof.check.rules.calls.gaps import Gap
 from bakeproof.check.rules.calls.incompatibility import Incompatibility
 from bakeproof.check.rules.calls.modules import Modules
 from bakeproof.check.rules.calls.reach import Reach
+from bakeproof.contract.model import Waiver
 from bakeproof.pyenv.environment import PythonEnv
 
 _SHOWN = 5
 _NAMES_IN_MESSAGE = 3
 
 
-def findings_for(faults: list[Incompatibility], reach: Reach, modules: Modules) -> list[Finding]:
+def findings_for(
+    faults: list[Incompatibility], reach: Reach, modules: Modules, waivers: Sequence[Waiver]
+) -> list[Finding]:
     counts = functools.cache(reach.affects_required)
     # A module that can't be imported never gets as far as its calls.
     stopped = {fault.module for fault in faults if fault.lacks and not fault.function}
@@ -30,7 +36,24 @@ def findings_for(faults: list[Incompatibility], reach: Reach, modules: Modules) 
         # version. So is one fault that a package repeats in many files, or in many overrides.
         by_file = (fault.module, fault.target.package) if fault.lacks and fault.target else None
         causes[first_seen.setdefault(problem, by_file or problem)].append(fault)
-    return [_finding(same, counts(same[0]), reach, modules.python) for same in causes.values()]
+    groups: dict[object, list[Finding]] = defaultdict(list)
+    for cause, same in causes.items():
+        first = same[0]
+        finding = _finding(same, counts(first), reach, modules.python)
+        # An integration that nothing loads is told once, less the parts that have a waiver.
+        is_waived = any(covers(waiver, finding) for waiver in waivers)
+        if first.target and reach.is_unused_integration(first) and not is_waived:
+            groups[None, first.module.package, first.target.package].append(finding)
+        else:
+            groups[cause].append(finding)
+    return list(map(_joined, groups.values()))
+
+
+def _joined(findings: list[Finding]) -> Finding:
+    first, *rest = findings
+    also = (("also", f"{one.message} ({one.path})") for one in rest)
+    symptoms = dict.fromkeys(symptom for one in findings for symptom in one.symptoms)
+    return replace(first, details=(*first.details, *also), symptoms=tuple(symptoms))
 
 
 def _finding(

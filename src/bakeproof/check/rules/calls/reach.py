@@ -76,6 +76,14 @@ class Reach:
                 return next(filter(None, map(optional_part_of, self.chain(module))), None)
         return None
 
+    def is_unused_integration(self, fault: Incompatibility) -> bool:
+        """Whether it is in a part such as `ray.llm`, for a package that isn't a requirement."""
+        module = fault.module
+        if module in self._in_use or self._modules.is_small(module.package) or not fault.target:
+            return False
+        is_required = self._depends_on(module.package, fault.target.package)
+        return not is_required and self.optional_part(fault) is None
+
     def _why_optional(self, fault: Incompatibility) -> str | None:
         module, caller, is_small = fault.module, fault.called_from, self._modules.is_small
         if fault.doubtful:
@@ -86,10 +94,10 @@ class Reach:
             return f"only {part.what} reaches it"
         if caller and caller not in self.required and not is_small(caller.package):
             return "no required code loads the caller"
+        if self.is_unused_integration(fault):
+            return "it is an optional integration that nothing loads"
         if module not in self._in_use and not is_small(module.package):
-            if fault.target is None or self._depends_on(module.package, fault.target.package):
-                return None
-            return "it is an optional integration that nothing loads"  # such as `ray.llm`
+            return None
         if module.package in self.named or not fault.function.startswith("_"):
             return None
         siblings = (other for other in self.required if other.package == module.package)
