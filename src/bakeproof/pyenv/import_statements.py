@@ -9,9 +9,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 # Searching for the keyword and reading back is quicker than trying the start of every line.
-_IMPORT = re.compile(r"import\b[ \t]*(\([^)]*\)|[^\n;\\]*(?:\\\n[^\n;\\]*)*)")
+_IMPORT = re.compile(r"import(?<!\wimport)\b[ \t]*(\([^)]*\)|[^\n;\\]*(?:\\\n[^\n;\\]*)*)")
 # It looks ahead, so that the word in a comment can't swallow the statements after it.
-_IMPORT_IN_RAW_TEXT = re.compile(r"import +(?=(\([^()]*\)|.*))")
+_IMPORT_IN_RAW_TEXT = re.compile(r"import(?<!\wimport) +(?=(\([^()]*\)|.*))")
 _BEFORE_IMPORT = re.compile(r"([ \t]*|[^\n\"']*[:;][ \t]*)(?:from[ \t]+(\.*)([\w.]*)[ \t]+)?")
 _MAX_BEFORE_IMPORT = 300
 _COMMENT = re.compile("#.*")

@@ -34,3 +34,8 @@ def parsed(text):
 def test_it_finds_what_the_parser_does(text, raw):
     found = find_imports(f"\n{text}\n", "top.pkg", raw=raw)
     assert [(one.top_level, one.from_module, one.names) for one in found] == list(parsed(text))
+
+
+def test_a_name_that_ends_in_the_keyword_hides_no_statement():
+    (statement,) = find_imports("\nfrom ._lazyimport import a\n", "p")
+    assert statement.from_module == "p._lazyimport"
