@@ -1,21 +1,17 @@
-"""Runs the dry run's runner as a probe: as the right user, with no network, writing to scratch."""
+"""Plans a dry run for an image, and starts the runner on that plan."""
 
 import json
 import logging
-import os
 import posixpath
-import sys
-import tempfile
 from collections.abc import Sequence
 from dataclasses import asdict
-from pathlib import Path
 
 from bakeproof.check.dry_run.request import Request
 from bakeproof.check.image.accounts import Account
 from bakeproof.check.image.subject import Subject
-from bakeproof.check.probes.local import CannotProbe, scratch_parent
-from bakeproof.check.probes.probe import Probe, Runner
-from bakeproof.check.probes.scratch import make_folder
+from bakeproof.check.probes.local import CannotProbe
+from bakeproof.check.probes.own_module import run_own_module
+from bakeproof.check.probes.probe import Runner
 from bakeproof.contract.model import expanded
 from bakeproof.dryrun.outcome import Outcome, parse_outcome
 from bakeproof.dryrun.plan import OUTCOME_FILE, PLAN_FILE, Plan
@@ -23,10 +19,7 @@ from bakeproof.profiles.engines import VLLM
 
 _log = logging.getLogger(__name__)
 
-_RUNNER = (
-    "import pathlib, sys; sys.path[:] = sys.argv[2:]; "
-    "from bakeproof.dryrun.runner import main; main(pathlib.Path(sys.argv[1]))"
-)
+_RUNNER = "bakeproof.dryrun.runner"
 # The runner keeps time itself. This only ends one that is stuck.
 _LAST_RESORT_SECONDS = 12 * 3600
 
@@ -44,22 +37,11 @@ def start_dry_run(
         raise CannotProbe("it needs a container of the image, with Python 3.10 or newer")
     env = {"HOME": account.home, **subject.env, "PYTHONDONTWRITEBYTECODE": "1"}
     plan = _plan(subject, request, standins, watched_modules)
-    with tempfile.TemporaryDirectory(prefix="bakeproof-", dir=scratch_parent()) as scratch:
-        os.chmod(scratch, 0o711)
-        folder = Path(scratch, "dry-run")
-        make_folder(folder, account)
-        (folder / PLAN_FILE).write_text(json.dumps(asdict(plan)))
-        (folder / PLAN_FILE).chmod(0o644)
-        argv = (sys.executable, "-I", "-S", "-B", "-c", _RUNNER, str(folder), *sys.path)
-        probe = Probe("command", "the dry run", "vllm", argv)
-        ended = runner.run(probe, account, env, _LAST_RESORT_SECONDS)
+    files = {PLAN_FILE: json.dumps(asdict(plan))}
+    with run_own_module(_RUNNER, files, runner, account, env, _LAST_RESORT_SECONDS) as folder:
         for log in folder.glob("*/server.log"):
             for line in log.read_text(errors="replace").splitlines():
                 _log.debug("vLLM says: %s", line)
-        if ended.status != 0:
-            _log.debug("the dry run's runner says: %s", ended.output)
-            last_line = ended.output.strip().rpartition("\n")[2]
-            raise CannotProbe(f"its runner failed: {last_line or f'status {ended.status}'}")
         return parse_outcome((folder / OUTCOME_FILE).read_text())
 
 
