@@ -49,4 +49,5 @@ test-device: setup ## Serve a request on this host's GPU or NPU
 bench: setup ## Measure the build against a plain Dockerfile, and the checks against ldd
 	$(BIN)/bakeproof build --bases local cuda
 	$(BIN)/python benchmarks/check_speed.py
+	$(BIN)/python benchmarks/dry_run_cost.py
 	$(BIN)/python benchmarks/against_plain.py
