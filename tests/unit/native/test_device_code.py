@@ -12,6 +12,7 @@ from bakeproof.check.report.model import dump_report, parse_report
 from bakeproof.check.report.text import render_text
 from bakeproof.elf.device_code import Target, read_device_code
 from bakeproof.elf.header import DamagedElf
+from bakeproof.elf.writer import write_library
 from bakeproof.profiles.device_code import cuda_for_ptx
 from support.dists import fake_python, install
 from support.fatbins import fatbin, kernel_library
@@ -107,6 +108,14 @@ def test_a_library_for_another_gpu_is_an_error_only_for_a_named_device(gate):
     assert verdict(report, "a100") == ("unsupported", [("error", "device-code-missing")])
     assert "libk.so has no code for a100 (sm_80)" in render_text(report)
     assert verdict(gate(["h100"], "sm_90"), "a100") == ("unsupported", [])
+
+
+@pytest.mark.parametrize(("needed", "listed"), [("libcudart.so.13", True), ("libc10.so", False)])
+def test_a_cpu_build_of_vllm_supports_no_gpu(gate, tmp_path, needed, listed):
+    (site,) = tmp_path.glob("root/**/site-packages")
+    install(site, "vllm", files={"vllm/__init__.py": ""})
+    write_library(site / "vllm/_C.abi3.so", None, needed=[needed])
+    assert bool(gate([], "sm_90").devices) is listed
 
 
 def test_every_format_lists_the_devices(gate):

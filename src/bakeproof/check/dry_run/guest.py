@@ -7,10 +7,11 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from bakeproof.check.dry_run.findings import breakage_of
-from bakeproof.check.dry_run.request import Request, vllm_folder
+from bakeproof.check.dry_run.request import Request
 from bakeproof.check.dry_run.start import start_dry_run
 from bakeproof.check.guest import FOLDER, STANDINS, reply_with
 from bakeproof.check.image.system import Config, make_subject, own_account
+from bakeproof.check.image.vllm_build import vllm_folder
 from bakeproof.check.probes.local import CannotProbe, LocalRunner
 from bakeproof.check.report.model import finding_row
 from bakeproof.core.errors import BakeproofError

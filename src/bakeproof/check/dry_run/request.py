@@ -1,11 +1,10 @@
 """What a dry run is asked for, and which one the gate makes."""
 
-import posixpath
 from dataclasses import dataclass
 
 from bakeproof.check.image.subject import Subject
+from bakeproof.check.image.vllm_build import is_built_for_cuda, vllm_folder
 from bakeproof.dryrun.plan import DEFAULT_TIMEOUT
-from bakeproof.elf.dynamic import DamagedElf, read_elf
 
 # What an image with no contract is tried on.
 _USUAL_GPU, _USUAL_NPU = "h100", "910b"
@@ -18,11 +17,6 @@ class Request:
     flags: tuple[str, ...] = ()
     build_kernels: bool = True
     timeout: float = DEFAULT_TIMEOUT
-
-
-def vllm_folder(subject: Subject) -> str | None:
-    file = subject.python.find_module("vllm") if subject.python else None
-    return posixpath.dirname(file) if file and file.endswith("/__init__.py") else None
 
 
 def gate_request(subject: Subject, is_inferred: bool) -> Request | None:
@@ -41,16 +35,6 @@ def gate_request(subject: Subject, is_inferred: bool) -> Request | None:
 
 
 def _likely_device(subject: Subject) -> str | None:
-    """By what vLLM itself was built for: a CPU build may stand beside a CUDA build of torch."""
     if subject.python and subject.python.distribution("vllm-ascend"):
         return _USUAL_NPU
-    folder = vllm_folder(subject) or ""
-    for name in subject.root.listdir(folder):
-        path = subject.root.host_path(f"{folder}/{name}") if name.endswith(".so") else None
-        try:
-            elf = read_elf(path) if path else None
-        except DamagedElf:
-            continue  # the library check reports it
-        if elf and any(needed.startswith("libcudart.") for needed in elf.needed):
-            return _USUAL_GPU
-    return None
+    return _USUAL_GPU if is_built_for_cuda(subject) else None

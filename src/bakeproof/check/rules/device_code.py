@@ -12,6 +12,7 @@ from functools import cached_property
 
 from bakeproof.check.context import Context
 from bakeproof.check.finding import Code, Finding, Severity
+from bakeproof.check.image.vllm_build import is_built_for_cuda
 from bakeproof.check.rule import Result
 from bakeproof.core.support import DeviceStatus, DeviceSupport
 from bakeproof.elf.device_code import Target, read_device_code
@@ -68,6 +69,9 @@ def check_device_code(context: Context) -> Result:
         listed += map(find_device, known.OTHER_ARCHITECTURES)
         listed = sorted(listed, key=lambda device: device.capability) if libraries.targets else []
     rows, not_checked = [], []
+    if kind == "cuda" and listed and is_built_for_cuda(subject) is False:
+        listed = []
+        not_checked.append("which GPUs it supports: its vLLM is not built for CUDA")
     findings: list[Finding] = []
     for device in dict.fromkeys([*listed, *named]):
         if not device.capability:

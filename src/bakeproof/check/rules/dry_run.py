@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from bakeproof.check.context import Context
 from bakeproof.check.dry_run import findings
-from bakeproof.check.dry_run.request import vllm_folder
 from bakeproof.check.finding import Severity
+from bakeproof.check.image.vllm_build import vllm_folder
 from bakeproof.check.policy.merging import Breakage
 from bakeproof.check.rule import Result
 from bakeproof.core.errors import BakeproofError
