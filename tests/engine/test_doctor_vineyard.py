@@ -5,6 +5,7 @@ vineyardd listens on every address, so it all happens in a container with no net
 
 import json
 
+import packaging
 import pytest
 
 from support.cli import REPOSITORY
@@ -50,7 +51,8 @@ def container(docker, python_image):
     """
     context = REPOSITORY / "dockerfiles/tools/bin"
     image = build_image(docker, "bakeproof-test/vineyard", dockerfile, context)
-    options = ["--detach", "--pull=never", "--network=none", "--env=PYTHONPATH=/src"]
+    options = ["--detach", "--pull=never", "--network=none", "--env=PYTHONPATH=/src:/needs"]
+    options += [f"--volume={packaging.__path__[0]}:/needs/packaging:ro"]
     options += [f"--volume={REPOSITORY}/src:/src:ro", "--env=HOME=/tmp"]
     name = docker.run("run", *options, image, "sleep", "infinity").stdout.strip()
     try:
