@@ -101,7 +101,7 @@ variable "BAKEPROOF_SOURCE" {
 cuda_lines = [
   { name = "cuda", cuda = "13.0", vllm = "0.34.0", requirements = "requirements.txt", contract = "contract.toml" },
   # LMCache doesn't import on this vLLM.
-  { name = "cuda-next", cuda = "13.0", vllm = "0.35.0", requirements = "without-lmcache.txt", contract = "without-lmcache.toml" },
+  { name = "cuda-next", cuda = "13.0", vllm = "0.35.0", requirements = "without-lmcache.txt", contract = "next.toml" },
 ]
 
 cann_line = { cann = "9.1", vllm = "0.23.0" }

@@ -17,7 +17,7 @@ def test_the_gate_refuses_it_with_lmcache(docker, tmp_path):
     recipes = copy_recipes(tmp_path)
     bake_file, cuda = recipes / "docker-bake.hcl", recipes / "dockerfiles/cuda"
     recipe = bake_file.read_text().replace("without-lmcache.txt", "requirements.txt")
-    bake_file.write_text(recipe.replace("without-lmcache.toml", "contract.toml"))
+    bake_file.write_text(recipe.replace("next.toml", "contract.toml"))
     (cuda / "cuda-next.in").write_text((cuda / "cuda.in").read_text())
     assert bakeproof("lock", "cuda-next", cwd=recipes).returncode == 0
 

@@ -4,6 +4,7 @@ It works on the scheduler's side, which is the same for every device and model r
 """
 
 import functools
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -64,7 +65,7 @@ def _allowed_token(scheduler: Any, request: Any) -> int:
     grammar = request.structured_output_request.grammar
     if grammar.is_terminated():
         return _TOKEN
-    mask = scheduler.structured_output_manager.backend.allocate_token_bitmask(1)
+    mask = _new_mask(scheduler.structured_output_manager)
     grammar.fill_bitmask(mask, 0)
     allowed = (
         number * _BITS_PER_WORD + bit
@@ -73,3 +74,10 @@ def _allowed_token(scheduler: Any, request: Any) -> int:
         if word >> bit & 1
     )
     return next(allowed, _TOKEN)
+
+
+def _new_mask(manager: Any) -> Any:
+    if hasattr(manager, "backend"):  # before vLLM 0.35
+        return manager.backend.allocate_token_bitmask(1)
+    allocate = sys.modules["vllm.v1.structured_output"].allocate_token_bitmask
+    return allocate(1, manager.vllm_config.model_config.get_vocab_size())
