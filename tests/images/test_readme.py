@@ -14,6 +14,8 @@ COMMANDS = [line.partition("#")[0].strip() for block in BLOCKS for line in block
 EXPECTED = {
     "images": ["cuda13.0-vllm0.34.0", "rehearsal-cann9.1-vllm0.23.0"],
     "check": ["0 errors"],
+    "dry-run": ["plain, sampled, streamed, structured", "OK"],
+    "new": ["acme"],
     "demo": ["KV cache"],
 }
 
@@ -24,10 +26,12 @@ def test_the_test_command_is_the_one_that_ci_runs():
 
 
 @pytest.mark.parametrize("command", [command for command in COMMANDS if command != "make test"])
-def test_it_runs(command):
+def test_it_runs(command, tmp_path):
     env = {name: value for name, value in os.environ.items() if not name.startswith("MAKE")}
+    env["PATH"] = f"{REPOSITORY / '.venv/bin'}:{env['PATH']}"  # as activating the venv does
+    folder = REPOSITORY if command.startswith("make") else tmp_path
     result = subprocess.run(
-        command, shell=True, cwd=REPOSITORY, env=env, capture_output=True, text=True
+        command, shell=True, cwd=folder, env=env, capture_output=True, text=True
     )
     assert result.returncode == 0, result.stderr[-4000:]
     for text in EXPECTED[command.split()[1]]:
