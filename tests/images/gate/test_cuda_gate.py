@@ -14,7 +14,7 @@ def test_the_kept_report_is_clean_with_few_waivers(docker, built_image, target):
     report = json.loads(run_in(docker, image, "cat", "/usr/share/bakeproof/report.json").stdout)
     contract = run_in(docker, image, "cat", "/usr/share/bakeproof/contract.toml").stdout
     assert report["summary"]["error"] == 0
-    assert "`vllm --version`" in report["passed"]
+    assert "`vllm --version`, by the dry run" in report["passed"]
     assert contract.count("[[waive]]") <= 10
     assert [row for row in report["findings"] if "matches nothing" in row["message"]] == []
 
