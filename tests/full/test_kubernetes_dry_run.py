@@ -22,13 +22,22 @@ def pod_of(base):
     return template["spec"]
 
 
-@pytest.mark.parametrize("role", ["server", "prefill", "decode"])
-@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize(
+    ("backend", "role"),
+    [("cuda", "server"), ("cuda", "prefill"), ("cuda", "decode"), ("cann", "server")],
+)
 def test_it_answers(docker, built_image, backend, role):
     target, device = BACKENDS[backend]
     run = dry_run(docker, built_image(target), device, pod_of(f"{backend}/{role}"))
     assert run.exit_status == 0, render_text(run)
     assert run.outcome.contacted == ()
+
+
+@pytest.mark.parametrize("role", ["prefill", "decode"])
+def test_ascends_group_stops_where_mooncake_needs_real_cann(docker, built_image, role):
+    run = dry_run(docker, built_image("cann-rehearsal"), "910b", pod_of(f"cann/{role}"))
+    assert run.exit_status == 2, render_text(run)
+    assert "the stand-ins lack acl" in render_text(run)
 
 
 def test_it_fails_with_no_cache_volume(docker, built_image):
