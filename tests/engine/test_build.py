@@ -153,6 +153,8 @@ def test_after_an_interrupt_the_next_run_succeeds(docker, base, tmp_path, stop):
         [sys.executable, "-m", "bakeproof", "build", "custom", "--verbose"],
         cwd=REPOSITORY,
         env={**os.environ, **variables, "TMPDIR": str(scratch)},
+        # A shell's background job inherits SIGINT as ignored.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         stderr=subprocess.PIPE,
         text=True,
     ) as build:
