@@ -52,7 +52,11 @@ KERNEL_LIBRARIES = (
 # Their fatbins are placeholders: the kernels are packed in a form of their own.
 OPAQUE_LIBRARIES = ("libcufft.so*", "libcufftw.so*")
 # FlashInfer's prebuilt modules: one for each kernel and generation, of which it picks what fits.
-KERNEL_COLLECTIONS = ("/flashinfer_jit_cache/", "/flashinfer/data/aot/")
+KERNEL_COLLECTIONS = (
+    "/flashinfer_jit_cache/",
+    "/flashinfer/data/aot/",
+    "/opt/prebuilt/flashinfer/",
+)
 
 
 def kernel_library(path: str) -> KernelLibrary | None:
