@@ -4,7 +4,9 @@ import filecmp
 import mmap
 import shutil
 import subprocess
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from bakeproof.core.atomic import draft_of
@@ -24,6 +26,21 @@ _WORTH_STRIPPING = 1 << 20
 _WORTH_LINKING = 1 << 16
 # NVIDIA's licence lets its binaries be passed on only unmodified.
 _NVIDIA = ("nvidia", "cuda_", "nccl", "pynvvideocodec")
+
+
+def drop(records: Sequence[Path], patterns: Iterable[str]) -> None:
+    """Delete the files that match, and their rows in RECORD. NVIDIA's wheels stay whole."""
+    for pattern in patterns:
+        count = 0
+        for record in (record for record in records if not _is_nvidias(record)):
+            entries = parse_record(record.read_bytes()).entries
+            files = [record.parent.parent / e.path for e in entries if fnmatchcase(e.path, pattern)]
+            if files:
+                update_record(record, [], removed=files)
+            for file in files:
+                file.unlink()
+            count += len(files)
+        print(f"left out {count} files: {pattern}", file=sys.stderr)
 
 
 def shrink(records: Iterable[Path]) -> None:
@@ -58,8 +75,12 @@ def _link(original: Path, copy: Path) -> None:
         copy.hardlink_to(original)
 
 
+def _is_nvidias(record: Path) -> bool:
+    return record.parent.name.lower().startswith(_NVIDIA)
+
+
 def _strip(record: Path, file: Path) -> bool:
-    if record.parent.name.lower().startswith(_NVIDIA) or "nvidia" in file.parts:
+    if _is_nvidias(record) or "nvidia" in file.parts:
         return False
     if not shutil.which("strip") or _debug_bytes(file) < file.stat().st_size / 100:
         return False

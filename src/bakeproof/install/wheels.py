@@ -1,7 +1,8 @@
 """Installs locked wheels as one image layer: slimmed, compiled, and the same bytes every time.
 
-python -m bakeproof.install.wheels PINS     (into the Python on the PATH)
+python -m bakeproof.install.wheels PINS [UNUSED...]     (into the Python on the PATH)
 
+UNUSED are patterns of files to leave out, as RECORD names them.
 Whatever it imports is an input of the layer, and is listed in dockerfiles/tools/Dockerfile.
 """
 
@@ -10,7 +11,7 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -25,7 +26,7 @@ _FIXED_TIME = 315532800
 _COMPILERS = 16
 
 
-def install(python: str, pins: Path) -> list[Path]:
+def install(python: str, pins: Path, unused: Sequence[str] = ()) -> list[Path]:
     """Install exactly the pins in that file, and give the RECORD of each."""
     if not pins.read_text().strip():
         return []
@@ -45,6 +46,7 @@ def install(python: str, pins: Path) -> list[Path]:
     records = sorted(_records(sites) - before)
     for record in records:
         _declare_top_level(record)
+    slim.drop(records, unused)
     slim.shrink(records)
     return records
 
@@ -133,7 +135,7 @@ def _compile(python: str, sources: list[str]) -> None:
 
 def _main() -> None:
     python = shutil.which("python3") or "python3"
-    finish_layer(python, install(python, Path(sys.argv[1])))
+    finish_layer(python, install(python, Path(sys.argv[1]), sys.argv[2:]))
 
 
 if __name__ == "__main__":
