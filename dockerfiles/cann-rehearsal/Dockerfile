@@ -23,6 +23,10 @@ RUN --mount=from=tools,source=/tools,target=/tools \
     --mount=type=secret,id=ca \
     PYTHONPATH=/rattler /tools/bin/with-network \
         python3 /run/conda.py install /run/conda.lock /usr/local/python3.12.13
+# What conda brings and the official image lacks: a curses that hides Debian's, and Tk with no X11.
+WORKDIR /usr/local/python3.12.13
+RUN rm lib/libtinfo.so* lib/libncurses.so* lib/libform.so* lib/libmenu.so* lib/libpanel.so* \
+    bin/wish* lib/libtk8.6.so lib/python3.12/lib-dynload/_tkinter.*
 
 FROM system AS packages
 COPY --from=python /usr/local/python3.12.13 /usr/local/python3.12.13
