@@ -35,6 +35,8 @@ lint: setup ## Run ruff, mypy, hadolint, shellcheck and actionlint, and check th
 test-fast: setup ## Run the tests that need no engine
 	$(PYTEST) --quiet --numprocesses=auto tests/unit
 
+# Each further GPU's kernels take minutes. tests/full builds them all.
+test: export DEVICES = h100
 test: lint test-fast ## Lint, then build the real images and run every test on them
 	$(BIN)/bakeproof build --bases local cuda cann-rehearsal cpu
 	BAKEPROOF_TEST_NO_BUILD=1 $(PYTEST) --numprocesses=2 --dist=loadfile --durations=20 \

@@ -56,8 +56,18 @@ variable "PATCHES" {
   default     = "patches"
 }
 
+variable "DEVICES" {
+  description = "cuda: the GPUs whose kernels are compiled at build time, or `none`"
+  default     = "a100,l40s,h100,b200"
+}
+
+variable "WARM" {
+  description = "cuda: a TOML file of [[warm]] tables, the models whose kernels the image keeps"
+  default     = ""
+}
+
 variable "PREBUILT_KERNELS" {
-  description = "cuda: download FlashInfer's prebuilt kernels, so that the first request compiles none"
+  description = "cuda: download FlashInfer's own prebuilt kernels, in place of compiling them for DEVICES"
   default     = false
 }
 
@@ -163,6 +173,12 @@ target "wheel-kit" {
   contexts = { bakeproof = BAKEPROOF_SOURCE }
 }
 
+target "warm-kit" {
+  inherits = ["tools"]
+  target   = "warm-kit"
+  contexts = { bakeproof = BAKEPROOF_SOURCE }
+}
+
 target "_base" {
   inherits = ["_debian"]
   contexts = { tools = "target:tools", bakeproof = BAKEPROOF_SOURCE }
@@ -193,11 +209,35 @@ target "_overlay" {
 
 # CUDA
 
-target "cuda-bases" {
-  matrix     = { line = cuda_lines }
-  name       = "${line.name}-base"
+listed_gpus   = [for name in distinct(compact(split(",", replace(lower(DEVICES), " ", ",")))) : name if name != "none"]
+compiled_gpus = PREBUILT_KERNELS ? [] : listed_gpus
+
+# The image with the kernels of that many GPUs.
+function "with_kernels" {
+  params = [line, count]
+  result = count == 0 ? {} : { jit = "target:${line}-kernels-${element(compiled_gpus, count - 1)}" }
+}
+
+target "_cuda" {
   inherits   = ["_wheels"]
   dockerfile = "dockerfiles/cuda/Dockerfile"
+  contexts   = { warm-kit = "target:warm-kit", standins = "target:standins" }
+}
+
+target "cuda-kernels" {
+  matrix   = { line = cuda_lines, gpu = compiled_gpus }
+  name     = "${line.name}-kernels-${gpu}"
+  inherits = ["_cuda"]
+  target   = "with-device"
+  contexts = with_kernels(line.name, indexof(compiled_gpus, gpu))
+  args     = { LOCK = "${line.name}.lock", CUDA_VERSION = line.cuda, DEVICE = gpu }
+}
+
+target "cuda-bases" {
+  matrix   = { line = cuda_lines }
+  name     = "${line.name}-base"
+  inherits = ["_cuda"]
+  contexts = with_kernels(line.name, length(compiled_gpus))
   args = {
     LOCK         = "${line.name}.lock"
     CUDA_VERSION = line.cuda
@@ -211,7 +251,7 @@ target "cuda-lines" {
   name        = line.name
   description = "vLLM ${line.vllm} for NVIDIA GPUs"
   inherits    = ["_overlay"]
-  contexts    = { base = "target:${line.name}-base" }
+  contexts    = merge({ base = "target:${line.name}-base" }, WARM == "" ? {} : { warm = dirname(WARM) })
   tags        = ["${IMAGE}:cuda${line.cuda}-vllm${line.vllm}"]
   args = {
     CONTRACT      = "cuda/${line.contract}"
@@ -219,6 +259,9 @@ target "cuda-lines" {
     LOCK          = "cuda/${line.name}.lock"
     EXPECTED_VLLM = line.vllm
     RAY_DEVICES   = "CUDA"
+    DEVICES       = join(",", listed_gpus)
+    WARM          = WARM == "" ? "" : basename(WARM)
+    CHECKED       = WARM == "" ? "refreshed" : "warmed"
   }
   labels = {
     "bakeproof.target"                 = line.name

@@ -4,10 +4,12 @@
 
 ARG START=schedulable
 ARG INSTALL_ON=${START}
+ARG CHECKED=finished
 
 # Empty where a bake file supplies no context of that name.
 FROM scratch AS standins
 FROM scratch AS team-patches
+FROM scratch AS warm
 
 FROM tools AS kit
 COPY --from=bakeproof . /tools/lib/bakeproof
@@ -38,7 +40,9 @@ FROM as-given AS schedulable
 ARG RAY_DEVICES=CUDA
 ENV RAY_EXPERIMENTAL_NOSET_${RAY_DEVICES}_VISIBLE_DEVICES=1 HOME=/root LOGNAME=vllm \
     VLLM_NO_USAGE_STATS=1
-RUN find /root -type d -exec chmod g=u {} +
+# A mount below .cache would otherwise make that folder, for root alone.
+RUN mkdir -p /root/.cache /root/.config && find /root -type d -exec chmod g=u {} + \
+    && chmod 1777 /root && find /root/.cache /root/.config -type d -exec chmod 1777 {} +
 
 # A passwd entry and a working folder for UID 1000, and jemalloc outside interactive shells.
 FROM schedulable AS ascend
@@ -113,7 +117,22 @@ FROM patched AS finished
 ARG BASE_USER=root
 USER ${BASE_USER}
 
-FROM finished AS gate
+# Only for cuda: what its base did ahead is brought up to date, and WARM's models are added.
+FROM finished AS warming
+USER root
+ARG DEVICES WARM
+RUN --network=none --mount=from=kit,source=/tools,target=/run/tools \
+    --mount=from=standins,target=/run/standins --mount=from=warm,target=/run/warm \
+    /run/tools/bin/run-module bakeproof.install.warm.finish /run/standins /out \
+        ${WARM:+"$DEVICES" "/run/warm/$WARM"}
+
+FROM finished AS refreshed
+COPY --from=warming /out /opt/prebuilt
+
+FROM refreshed AS warmed
+ENV TRITON_CACHE_MANAGER=bakeproof_triton_cache:Manager
+
+FROM ${CHECKED} AS gate
 USER root
 ARG CONTRACT EXPECTED_VLLM
 RUN --network=none --mount=from=kit,source=/tools,target=/run/tools \
@@ -126,5 +145,5 @@ RUN --network=none --mount=from=kit,source=/tools,target=/run/tools \
         --require "vllm${EXPECTED_VLLM:+==$EXPECTED_VLLM}" --keep /report
 
 # The report comes from the gate, so no image can be built without passing it.
-FROM finished
+FROM ${CHECKED}
 COPY --from=gate /report /usr/share/bakeproof

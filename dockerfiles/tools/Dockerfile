@@ -44,3 +44,13 @@ COPY --from=bakeproof install/slim.py install/wheels.py /tools/lib/bakeproof/ins
 # Adds the step that splits a lock into layers.
 FROM wheel-installer AS wheel-kit
 COPY --from=bakeproof install/layers.py install/lockfile.py install/pins.py /tools/lib/bakeproof/install/
+
+# For the steps that make dry runs of a base. It leaves out the checks, which change most often.
+FROM tools AS warm-kit
+COPY --from=bakeproof core /tools/lib/bakeproof/core
+COPY --from=bakeproof dryrun /tools/lib/bakeproof/dryrun
+COPY --from=bakeproof elf /tools/lib/bakeproof/elf
+COPY --from=bakeproof install/warm /tools/lib/bakeproof/install/warm
+COPY --from=bakeproof prebuilt /tools/lib/bakeproof/prebuilt
+COPY --from=bakeproof profiles /tools/lib/bakeproof/profiles
+COPY --from=bakeproof pyenv /tools/lib/bakeproof/pyenv

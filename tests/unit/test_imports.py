@@ -17,7 +17,7 @@ LAYERS = [
     {"host"},
     {"check", "doctor", "install"},
     {"dryrun", "patch", "relink"},
-    {"contract"},
+    {"contract", "prebuilt"},
     {"profiles"},
     {"pyenv"},
     {"elf"},

@@ -36,7 +36,9 @@ variables, from the environment:
   NETWORK             `host`, for an engine with no bridge
   CACHE_FROM, CACHE_TO
                       a build cache to read and to write
-  PREBUILT_KERNELS    cuda: `true` downloads FlashInfer's kernels
+  DEVICES             cuda: the GPUs to compile kernels for (a100,l40s,h100,b200), or `none`
+  WARM                cuda: a TOML file that names models, whose kernels the image keeps
+  PREBUILT_KERNELS    cuda: `true` downloads FlashInfer's own kernels instead
   BASE_IMAGE, BASE_USER, CONTRACT, REQUIREMENTS, CUSTOM_TAG
                       custom: its base, that base's USER, what it must hold and add, and its tag
 

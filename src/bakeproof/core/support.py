@@ -1,7 +1,7 @@
 """The rows of a report that say what an image can do. The gate writes them; doctor reads them."""
 
 import enum
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 
@@ -20,6 +20,32 @@ class FeatureStatus(str, enum.Enum):
 
 
 @dataclass(frozen=True)
+class FirstStart:
+    """What a new container does on a GPU before it answers, as the build's dry runs showed it."""
+
+    was_tried: bool  # False for a GPU that DEVICES didn't name
+    prebuilt: tuple[str, ...] = ()  # FlashInfer's modules
+    compiles: tuple[str, ...] = ()  # the compilers that run
+    downloads: tuple[str, ...] = ()  # the hosts that it asks for
+    models: tuple[str, ...] = ()  # those that it was warmed for; with none, a plain Llama was tried
+
+    @property
+    def summary(self) -> str:
+        if not self.was_tried:
+            compiles = "FlashInfer compiles for minutes, and " if self.compiles else ""
+            return f"not in DEVICES, so {compiles}what it downloads isn't known"
+        models = ", ".join(self.models) or "a plain Llama"
+        compiles = f"compiles with {', '.join(self.compiles)}" if self.compiles else ""
+        downloads = f"asks for {', '.join(self.downloads) or 'no host'}"
+        return f"{models} {compiles or 'compiles no kernel'}, and {downloads}"
+
+    @classmethod
+    def from_json(cls, row: Any) -> "FirstStart":
+        lists = ("prebuilt", "compiles", "downloads", "models")
+        return cls(bool(row["was_tried"]), *(tuple(map(str, row[name])) for name in lists))
+
+
+@dataclass(frozen=True)
 class DeviceSupport:
     name: str
     status: DeviceStatus
@@ -27,9 +53,10 @@ class DeviceSupport:
     capability: int = 0
     # Where all that it lacks is a driver newer than the image states: that driver's CUDA version.
     needs_cuda: str = ""
+    first_start: FirstStart | None = None
 
     def as_json(self) -> dict[str, Any]:
-        return {**vars(self), "status": self.status.value}
+        return {**asdict(self), "status": self.status.value}
 
     @classmethod
     def from_json(cls, row: Any) -> "DeviceSupport":
@@ -39,6 +66,7 @@ class DeviceSupport:
             str(row["reason"]),
             int(row.get("capability", 0)),
             str(row.get("needs_cuda", "")),
+            FirstStart.from_json(row["first_start"]) if row.get("first_start") else None,
         )
 
 

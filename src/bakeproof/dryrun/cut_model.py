@@ -43,7 +43,7 @@ def model_files(folder: Path) -> dict[str, bytes]:
     source = folder / "config.json"
     if not source.is_file():
         raise BakeproofError(
-            f"--model {folder} holds no config.json",
+            f"the model's folder {folder} holds no config.json",
             fix="give a folder with the model's configuration and tokenizer; it needs no weights",
         )
     configuration = _read_object(source)

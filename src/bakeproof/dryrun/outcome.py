@@ -39,6 +39,7 @@ class Outcome:
     attention_backends: tuple[str, ...] = ()
     compiled: tuple[tuple[str, str], ...] = ()  # the compiler, and what it was asked for
     contacted: tuple[str, ...] = ()
+    inspected_model: bool = False  # no cache said what its class supports
     imported: tuple[str, ...] = ()  # of the plan's watched modules
     not_checked: tuple[str, ...] = ()
 

@@ -182,6 +182,7 @@ def _observed(outcome: Outcome, server: Server) -> Outcome:
         attention_backends=texts(events.BACKEND),
         compiled=tuple((compiler, name) for compiler, _, name in compiled),
         contacted=texts(events.CONTACTED),
+        inspected_model=bool(texts(events.INSPECTED)),
         imported=texts(events.IMPORTED),
     )
 

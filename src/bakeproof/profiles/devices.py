@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
+from bakeproof.core.errors import BakeproofError
 from bakeproof.core.text import nearest
 
 
@@ -45,6 +46,19 @@ def find_device(text: str) -> Device:
     guess = nearest(name, names)
     advice = f"did you mean {guess}?" if guess else f"take {', '.join(names)} or sm_NN"
     raise ValueError(f"{text!r} is no known device; {advice}")
+
+
+def find_gpus(names: str) -> list[Device]:
+    """Those of the variable DEVICES, which has commas or spaces between them."""
+    words = [word for word in names.replace(",", " ").split() if word.lower() != "none"]
+    try:
+        devices = list(dict.fromkeys(map(find_device, words)))
+    except ValueError as error:
+        raise BakeproofError(f"DEVICES: {error}") from None
+    for device in devices:
+        if not device.capability:
+            raise BakeproofError(f"DEVICES: {device.name} is no NVIDIA GPU", fix="leave it out")
+    return devices
 
 
 def _of_capability(capability: int) -> Device:

@@ -43,6 +43,7 @@ def render_json(run: DryRun) -> str:
         "attention_backends": outcome.attention_backends,
         "compiled": [{"compiler": one, "name": name} for one, name in outcome.compiled],
         "contacted": outcome.contacted,
+        "inspected_model": outcome.inspected_model,
         "passed_without_device": outcome.deviceless_steps,
         "not_checked": outcome.not_checked,
     }
@@ -56,6 +57,7 @@ def render_text(run: DryRun) -> str:
         ("no device", ", ".join(outcome.deviceless_steps)),
         ("attention", ", ".join(outcome.attention_backends)),
         *(("compiled", line) for line in compiled_lines(outcome) or ["nothing"]),
+        ("inspected", "the model's class, in a new process" if outcome.inspected_model else ""),
         ("contacted", ", ".join(outcome.contacted) or "no host"),
         *(("not checked", line) for line in outcome.not_checked),
     ]

@@ -7,11 +7,12 @@ GPUs ever ask for.
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from bakeproof.check.context import Context
 from bakeproof.check.finding import Code, Finding, Severity
+from bakeproof.check.image.first_starts import first_start
 from bakeproof.check.image.vllm_build import is_built_for_cuda
 from bakeproof.check.rule import Result
 from bakeproof.core.support import DeviceStatus, DeviceSupport
@@ -85,6 +86,11 @@ def check_device_code(context: Context) -> Result:
                 findings += _findings(libraries, fit)
         if device in named and row.status is DeviceStatus.NOT_CHECKED:
             not_checked.append(f"device code for {device.name}: {row.reason}")
+        if device.capability and row.status is not DeviceStatus.UNSUPPORTED:
+            try:
+                row = replace(row, first_start=first_start(subject, device.name))
+            except ValueError as error:
+                not_checked.append(f"the first start on {device.name}: {error}")
         rows.append(row)
     if any(device.capability for device in (*listed, *named)):
         not_checked += libraries.unread()

@@ -8,6 +8,7 @@ STACKS_VARIABLE = "BAKEPROOF_STACKS"
 SHIMS_VARIABLE = "BAKEPROOF_SHIMS"
 WATCH_VARIABLE = "BAKEPROOF_WATCH"
 SKIP_BUILDS_VARIABLE = "BAKEPROOF_SKIP_BUILDS"
+RECIPES_VARIABLE = "BAKEPROOF_WRITE_RECIPES"  # of the modules that are not built
 STACK_SIGNAL = signal.SIGUSR2
 
 UNSUPPORTED = "unsupported"  # a function that the stand-ins lack was called
@@ -19,6 +20,7 @@ CHILD_CRASHED = "child-crashed"  # its number, and the signal that ended it
 COMPILED = "compiled"  # "compiler name"
 NOT_BUILT = "not-built"  # a kernel module that was asked for, and replaced by one that does nothing
 BUILD_STARTED, BUILD_ENDED = "build-started", "build-ended"  # the time limit pauses between them
+INSPECTED = "inspected"  # vLLM started a process to learn what the model's class supports
 CONTACTED = "contacted"
 BACKEND = "backend"
 IMPORTED = "imported"

@@ -38,6 +38,8 @@ def _change_specifications(module: Any) -> None:
             return build_and_load(spec, *args, **kwargs)
         events.note(events.COMPILED, f"flashinfer {spec.name}")
         events.note(events.NOT_BUILT, spec.name)
+        if os.environ.get(events.RECIPES_VARIABLE):
+            spec.write_ninja()
         return _UnbuiltModule()
 
     specification.build = watched

@@ -12,6 +12,7 @@ from .imports import after_import
 
 _COMPILERS = frozenset({"cc", "c++", "gcc", "g++", "clang", "clang++", "nvcc", "bisheng"})
 _SOURCES = (".c", ".cc", ".cpp", ".cu")
+_MODEL_INSPECTOR = "vllm.model_executor.models.registry"
 _LOOK_UPS = ("socket.getaddrinfo", "socket.gethostbyname")
 
 
@@ -44,6 +45,8 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
         if program in _COMPILERS:
             for source in (word for word in words if word.endswith(_SOURCES)):
                 events.note(events.COMPILED, f"{program} {source}")
+        elif words == ["-m", _MODEL_INSPECTOR]:
+            events.note(events.INSPECTED)
 
 
 def _is_remote(host: str | bytes | None) -> bool:

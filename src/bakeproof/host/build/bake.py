@@ -11,7 +11,7 @@ from bakeproof.core.text import nearest
 from bakeproof.host.build import recipes
 from bakeproof.host.docker.client import Docker
 
-_PATH_VARIABLES = ("CONTRACT", "REQUIREMENTS", "PATCHES", "CA_BUNDLE", "BAKEPROOF_SOURCE")
+_PATH_VARIABLES = ("CONTRACT", "REQUIREMENTS", "PATCHES", "WARM", "CA_BUNDLE", "BAKEPROOF_SOURCE")
 _LINK = "target:"
 _IMAGE = "docker-image://"
 

@@ -15,10 +15,12 @@ from bakeproof.host.build.bake import Target
 from bakeproof.host.build.custom import custom_variables
 from bakeproof.host.build.inputs import check_inputs, contract_file
 from bakeproof.host.build.recipes import recipes_dir
+from bakeproof.host.build.warm import warm_variables
 from bakeproof.host.docker.client import Docker
 from bakeproof.host.tools import network
 from bakeproof.host.tools.state import progress
 from bakeproof.profiles.accelerators import known_accelerators
+from bakeproof.profiles.devices import find_gpus
 
 log = logging.getLogger(__name__)
 
@@ -48,15 +50,17 @@ def plan_build(
 ) -> BuildPlan:
     """`source` is `auto`, `registry` or `local`. `overrides` are bake variables."""
     variables = bake.variables({**network.bake_variables(docker), **(overrides or {})})
+    find_gpus(os.environ.get("DEVICES", ""))  # bake would only refuse a target's name, or nothing
     targets = bake.read_targets(docker, names or ["default"], variables)
     for target in targets.values():
         if not target.tags:
             raise BakeproofError(f"{target.name} is a step of other targets, and makes no image")
         check_inputs(target)
 
+    given = {**os.environ, **variables}
+    variables |= warm_variables(targets.values(), given, scratch / "warm")
     contracts: dict[str, Path | None] = {}
     if "custom" in targets:
-        given = {**os.environ, **variables}
         variables |= custom_variables(docker, targets["custom"], given, source, scratch / "custom")
         contracts["custom"] = contract_file(targets["custom"]) if given.get("CONTRACT") else None
     vendors = [t for t in targets.values() if t.name != "custom" and _starts_from_registry(t)]

@@ -1,0 +1,1 @@
+"""The build steps that do ahead of time what a server would do in every new container."""

@@ -1,0 +1,78 @@
+"""Runs the image's own vLLM on a pretended GPU, inside a build step."""
+
+import contextlib
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from bakeproof.core.errors import BakeproofError, FaultError
+from bakeproof.core.rootfs import Root
+from bakeproof.dryrun import runner
+from bakeproof.dryrun.outcome import Outcome
+from bakeproof.dryrun.plan import Plan
+from bakeproof.profiles.devices import find_gpus
+from bakeproof.pyenv.environment import PythonEnv
+
+# Each would take a cache out of HOME.
+_CACHE_VARIABLES = (
+    *("FLASHINFER_WORKSPACE_BASE", "TRITON_CACHE_DIR", "TRITON_HOME", "VLLM_CACHE_ROOT"),
+    *("XDG_CACHE_HOME", "TRITON_CACHE_MANAGER"),
+)
+
+
+def image_python() -> PythonEnv:
+    python = PythonEnv.discover(Root("/"), os.environ)
+    if python is None or python.distribution("vllm") is None:
+        raise BakeproofError("the first Python on the image's PATH has no vLLM")
+    return python
+
+
+def plan_for(python: PythonEnv, device: str, standins: str) -> Plan:
+    (gpu,) = find_gpus(device)
+    vllm = python.distribution("vllm")
+    version = vllm.version if vllm else ""
+    program = shutil.which("vllm")
+    return Plan(python.executable, program, version, python.search_path, gpu.name, standins)
+
+
+@contextlib.contextmanager
+def caches_in(home: Path) -> Iterator[None]:
+    """Whatever is started meanwhile keeps its caches there, wherever the image's ENV puts them."""
+    before = dict(os.environ)
+    for name in _CACHE_VARIABLES:
+        os.environ.pop(name, None)
+    os.environ.update(HOME=str(home), TORCHINDUCTOR_CACHE_DIR=str(home / "inductor"))
+    os.environ.update(PYTHONDONTWRITEBYTECODE="1")
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
+
+
+def serve(plan: Plan, what: str) -> Outcome:
+    """A dry run that must answer, or else what it compiled would be only a part."""
+    with tempfile.TemporaryDirectory() as folder:
+        outcome = runner.run(plan, Path(folder))
+    place = f"{what} on a pretended {plan.device}"
+    if outcome.cause:
+        raise FaultError(
+            f"vllm serve fails with {place}: {outcome.cause.summary}\n{outcome.cause.stack}",
+            fix="mend that, or take the device out of DEVICES",
+        )
+    if not outcome.answered:
+        raise BakeproofError(
+            f"can't tell what vLLM compiles for {place}: {'; '.join(outcome.not_checked)}",
+            fix="leave that model out, or take the device out of DEVICES",
+        )
+    return outcome
+
+
+def compiled_by(outcome: Outcome, compiler: str) -> tuple[str, ...]:
+    return tuple(name for one, name in outcome.compiled if one == compiler)
+
+
+def compilers_of(outcome: Outcome) -> set[str]:
+    return {compiler for compiler, _ in outcome.compiled}
