@@ -1,6 +1,7 @@
 """Builds the CUDA stack the plain way and bakeproof's way on one engine, and prints the ratios.
 
-It works on a copy of the recipes, needs about 45 GB, and removes the images that it made.
+It works on a copy of the recipes, needs about 50 GB and the private engine's tools,
+ and removes the images that it made.
 """
 
 import argparse
@@ -16,8 +17,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from figures import Figure, draw
+from first_answer import first_answer
+from pull_cost import pull_as_gzip, pull_as_zstd
 
 from bakeproof.core.text import human_size, table
+from bakeproof.dryrun.generated_model import write_model
 from bakeproof.host.build import debian_base
 from bakeproof.host.build.bake_run import run_bake
 from bakeproof.host.diff.layers import Layer, image_layers, pull_between
@@ -49,15 +53,21 @@ class Bench:
             "DEBIAN_IMAGE": debian_base.ensure(docker),
         }
 
-    def bake(self, target: str, tag: str, *options: str) -> float:
+    def bake(self, target: str, tag: str, *options: str, **variables: str) -> float:
         progress(f"building {tag}")
         self.tags.append(f"{IMAGE}:{tag}")
         access = ["--allow=network.host", "--allow=fs.read=*"]
         args = [*access, *options, f"--set={target}.tags={IMAGE}:{tag}", target]
         os.sync()  # No build pays for the writes of the one before it.
         start = time.monotonic()
-        run_bake(self.docker, args, self.variables)
-        return time.monotonic() - start
+        run_bake(self.docker, args, {**self.variables, **variables})
+        seconds = time.monotonic() - start
+        progress(f"{tag} took {seconds:.0f} s")
+        return seconds
+
+    def bake_cold(self, tag: str) -> float:
+        """With no kernels, which are timed apart."""
+        return self.bake("cuda", tag, "--no-cache", DEVICES="none")
 
     def layers(self, tag: str) -> tuple[Layer, ...]:
         return image_layers(self.docker, f"{IMAGE}:{tag}")
@@ -95,10 +105,17 @@ def edit(file: Path, pattern: str, replacement: str) -> str:
 def measure(bench: Bench) -> Iterator[Figure]:
     """Both ways are built at the start and at the end, since a shared machine's speed drifts."""
     plain_times = [bench.bake("plain", "plain", "--no-cache")]
-    cold_times = [bench.bake("cuda", "cold", "--no-cache")]
-    ours = bench.layers("cold")
+    cold_times = [bench.bake_cold("cold")]
+    cold_layers = bench.layers("cold")
+    anew = "--set=cuda-kernels-*.no-cache-filter=list-kernels,compile-kernels"
+    kernels = bench.bake("cuda-base", "kernels", anew)
+    yield Figure("Kernel layers", kernels, None, " s", os.environ.get("DEVICES", "every default"))
+    bench.bake("cuda", "ours")
+    ours = bench.layers("ours")
     yield from compare_images(bench, ours)
-    unchanged = statistics.median(bench.bake("cuda", "cold") for _ in range(_RUNS))
+    yield from compare_first_answers(bench)
+    yield from compare_pulls(bench)
+    unchanged = statistics.median(bench.bake("cuda", "ours") for _ in range(_RUNS))
     yield Figure("Rebuild, no change", unchanged, 3, " s")
     patched = statistics.median(bake_with_edited_patch(bench, run) for run in range(_RUNS))
     yield Figure("Patch edit, new layers", bench.to_pull(ours, "patch0") / 1e6, 5, " MB")
@@ -106,11 +123,11 @@ def measure(bench: Bench) -> Iterator[Figure]:
     bench.remove_images()
 
     plain_times.append(bench.bake("plain", "plain", "--no-cache"))
-    cold_times.append(bench.bake("cuda", "again", "--no-cache"))
+    cold_times.append(bench.bake_cold("again"))
     plain, cold = statistics.mean(plain_times), statistics.mean(cold_times)
     yield Figure("Cold build", cold / plain, 2, "x", f"{cold:.0f} s, plain {plain:.0f} s")
     yield Figure("Patch edit, time", patched / plain, 0.4, "x", f"{patched:.0f} s")
-    pairs = zip(ours, bench.layers("again"), strict=True)
+    pairs = zip(cold_layers, bench.layers("again"), strict=True)
     same = [a.digest == b.digest for a, b in pairs if _PYTHON_LAYER.search(a.created_by)]
     yield Figure(
         "Second cold build, Python layers changed", same.count(False), 0, "", f"of {len(same)}"
@@ -122,10 +139,33 @@ def compare_images(bench: Bench, ours: tuple[Layer, ...]) -> Iterator[Figure]:
     sizes = f"{human_size(size)}, plain {human_size(plain_size)}"
     yield Figure("Image size", size / plain_size, 0.95, "x", sizes)
     yield Figure("Largest layer", max(layer.size for layer in ours) / 1e9, 2.5, " GB")
-    turns = [(bench.start_seconds("cold"), bench.start_seconds("plain")) for _ in range(_RUNS)]
+    turns = [(bench.start_seconds("ours"), bench.start_seconds("plain")) for _ in range(_RUNS)]
     start, plain_start = map(statistics.median, zip(*turns, strict=True))
     starts = f"{start:.1f} s, plain {plain_start:.1f} s"
     yield Figure("vllm --version", start / plain_start, 0.5, "x", starts)
+
+
+def compare_first_answers(bench: Bench) -> Iterator[Figure]:
+    Path("warm").mkdir()
+    write_model(Path("warm/model"))
+    Path("warm/warm.toml").write_text('[[warm]]\nmodel = "model"\n')
+    bench.bake("cuda", "warmed", WARM="warm/warm.toml")
+    plain = first_answer(f"{IMAGE}:plain").core_seconds
+    for name, tag, limit in (("First answer", "ours", 0.2), ("The same, warmed", "warmed", 0.15)):
+        ours = first_answer(f"{IMAGE}:{tag}")
+        detail = f"{ours.core_seconds:.0f} core-s, plain {plain:.0f}"
+        yield Figure(name, ours.core_seconds / plain, limit, "x", detail)
+        triton = f"and {ours.count('triton')} of Triton's kernels"
+        yield Figure(f"{name}, nvcc's modules", ours.count("flashinfer", "nvcc"), 0, "", triton)
+
+
+def compare_pulls(bench: Bench) -> Iterator[Figure]:
+    plain = pull_as_gzip(bench.docker, f"{IMAGE}:plain")
+    ours = pull_as_zstd(bench.docker, f"{IMAGE}:ours")
+    times = f"{ours.seconds:.0f} s, plain {plain.seconds:.0f} s"
+    yield Figure("Pull and unpack", ours.seconds / plain.seconds, 0.5, "x", times)
+    sizes = f"{human_size(ours.size)}, plain {human_size(plain.size)}"
+    yield Figure("Bytes to pull", ours.size / plain.size, 0.85, "x", sizes)
 
 
 def bake_with_edited_patch(bench: Bench, run: int) -> float:

@@ -78,11 +78,11 @@ def stage(
         with tempfile.TemporaryDirectory(prefix="bakeproof-layers-") as folder:
             config, layers = export_as_zstd(docker, candidate, Path(folder))
             progress(f"pushing {candidate.name} ({candidate.platform})")
-            image = _put_image(repository, candidate, config, layers, [*Path(folder).iterdir()])
+            image = put_image(repository, candidate, config, layers, [*Path(folder).iterdir()])
     else:
         _push_layers(docker, login, candidate, f"{repository.name}:{staged.tag}")
         config, layers = _read_pushed(repository, candidate, staged.tag)
-        image = _put_image(repository, candidate, config, layers)
+        image = put_image(repository, candidate, config, layers)
 
     platform = {key: config[key] for key in ("os", "architecture", "variant") if config.get(key)}
     index = Manifest.of(
@@ -97,7 +97,7 @@ def stage(
     return Staged(staged.destination, staged.platform, staged.tag, index.digest)
 
 
-def _put_image(
+def put_image(
     repository: Repository,
     candidate: Candidate,
     config: dict[str, Any],

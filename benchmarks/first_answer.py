@@ -1,0 +1,54 @@
+"""The processor time from a new container's `vllm serve` to its first answer, on a pretended H100.
+
+python benchmarks/first_answer.py IMAGE
+"""
+
+import json
+import sys
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from in_container import INSIDE, h100_plan, processor_seconds, run_inside
+
+from bakeproof.dryrun import runner
+from bakeproof.dryrun.client import CHAT, REQUESTS, Client
+from bakeproof.dryrun.generated_model import write_model
+from bakeproof.dryrun.hook import events
+from bakeproof.dryrun.standins.choice import set_up
+
+_PORT = 8000
+
+
+@dataclass(frozen=True)
+class FirstAnswer:
+    core_seconds: float
+    compiled: list[str]  # "COMPILER NAME"
+
+    def count(self, *compilers: str) -> int:
+        return sum(line.split()[0] in compilers for line in self.compiled)
+
+
+def first_answer(image: str) -> FirstAnswer:
+    return FirstAnswer(**run_inside(image, __file__))
+
+
+def _measure(folder: Path) -> FirstAnswer:
+    write_model(folder / "model")
+    runner.write_hook(folder)
+    plan, client = replace(h100_plan(), model=str(folder / "model")), Client(_PORT, None)
+    env = runner.server_env(plan, set_up(plan, folder / "standins"), folder)
+    before = processor_seconds()
+    command = runner.serve_command(plan, _PORT)
+    with runner.started(command, env, folder / "serve", plan.timeout) as server:
+        server.wait_until(client.is_ready)
+        client.ask(CHAT, REQUESTS["sampled"])
+        return FirstAnswer(processor_seconds() - before, list(server.trace.texts(events.COMPILED)))
+
+
+if __name__ == "__main__":
+    if sys.argv[1] == INSIDE:
+        with tempfile.TemporaryDirectory() as scratch:
+            print(json.dumps(vars(_measure(Path(scratch)))))
+    else:
+        print(first_answer(sys.argv[1]))

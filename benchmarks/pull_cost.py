@@ -1,0 +1,94 @@
+"""What a node with no layers pays for an image: from a loopback registry, into a new engine."""
+
+import contextlib
+import json
+import os
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from unittest import mock
+
+from bakeproof.host.docker import engine, private_engine
+from bakeproof.host.docker.client import Docker
+from bakeproof.host.publish.candidate import find_candidates
+from bakeproof.host.publish.repository import Repository
+from bakeproof.host.publish.stage import put_image
+from bakeproof.host.publish.zstd_layers import export_as_zstd
+from bakeproof.host.tools import programs, state
+
+
+@dataclass(frozen=True)
+class Pull:
+    seconds: float
+    size: int
+
+
+def pull_as_gzip(docker: Docker, image: str) -> Pull:
+    with _registry() as name:
+        docker.run("tag", image, name)
+        try:
+            docker.run("push", name)
+        finally:
+            docker.run("image", "rm", name)
+        return _pull(name)
+
+
+def pull_as_zstd(docker: Docker, image: str) -> Pull:
+    """The layers that `publish --compression zstd` makes, without its check and its SBOM."""
+    with _registry() as name:
+        (candidate,) = find_candidates(docker, [image], name, allow_trial=False)
+        repository = Repository(candidate.destination, None, insecure=True)
+        with tempfile.TemporaryDirectory() as folder:
+            config, layers = export_as_zstd(docker, candidate, Path(folder))
+            manifest = put_image(repository, candidate, config, layers, [*Path(folder).iterdir()])
+        repository.put_manifest(manifest, candidate.destination.tag)
+        return _pull(name)
+
+
+def _pull(name: str) -> Pull:
+    command = [programs.ensure("crane"), "manifest", "--insecure", name]
+    layers = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["layers"]
+    with _new_engine() as node:
+        os.sync()
+        start = time.monotonic()
+        node.run("pull", name)
+        return Pull(time.monotonic() - start, sum(layer["size"] for layer in layers))
+
+
+@contextlib.contextmanager
+def _registry() -> Iterator[str]:
+    """Gives a name for an image in it."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        host, port = free.getsockname()
+    with tempfile.TemporaryDirectory(dir=state.home()) as storage:
+        command = [programs.ensure("crane"), "registry", "serve", f"--address={host}:{port}"]
+        with subprocess.Popen([*command, f"--disk={storage}"], stderr=subprocess.DEVNULL) as server:
+            try:
+                while server.poll() is None and not _listens(host, port):
+                    time.sleep(0.1)
+                yield f"{host}:{port}/bench/vllm:latest"
+            finally:
+                server.terminate()
+
+
+def _listens(host: str, port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((host, port)) == 0
+
+
+@contextlib.contextmanager
+def _new_engine() -> Iterator[Docker]:
+    tools = state.home() / "tools"
+    with (
+        tempfile.TemporaryDirectory(dir=state.home()) as home,
+        mock.patch.dict(os.environ, BAKEPROOF_HOME=home),
+    ):
+        Path(home, "tools").symlink_to(tools)
+        try:
+            yield engine.private()
+        finally:
+            private_engine.stop()
