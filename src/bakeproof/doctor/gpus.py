@@ -2,22 +2,46 @@
 
 from collections.abc import Sequence
 
-from bakeproof.core.support import DeviceStatus
+from bakeproof.core.support import DeviceStatus, DeviceSupport
 from bakeproof.doctor.result import Result, Topic
 from bakeproof.doctor.stored_report import StoredReport
 from bakeproof.profiles.device_code import Version
 
 
 def check_gpus(capabilities: Sequence[int], driver: Version, stored: StoredReport) -> list[Result]:
-    """One line for each kind of GPU. `driver` is the CUDA version that the driver supports."""
-    return [_check(capability, driver, stored) for capability in sorted(set(capabilities))]
+    """Each kind of GPU is judged once. `driver` is the CUDA version that the driver supports."""
+    results = []
+    for capability in sorted(set(capabilities)):
+        row = next((row for row in stored.devices if row.capability == capability), None)
+        results.append(_check_code(capability, row, driver, stored))
+        if row:
+            results += _check_first_start(row)
+    return results
 
 
-def _check(capability: int, driver: Version, stored: StoredReport) -> Result:
+def _check_first_start(row: DeviceSupport) -> list[Result]:
+    start = row.first_start
+    if start is None:
+        return []
+    topic = Topic("kernels", f"sm_{row.capability}")
+    if start.downloads:
+        hint = (
+            "with no way out, vLLM does without those kernels, on a B200 its fastest attention; "
+            "allow the host, or build with PREBUILT_KERNELS=true"
+        )
+        return [topic.warning("downloads", start.summary, hint)]
+    if "flashinfer" in start.compiles:
+        hint = f"add {row.name} to DEVICES, or keep the cache on a volume"
+        return [topic.warning("not-prebuilt", start.summary, hint)]
+    return [topic.ok(start.summary)]
+
+
+def _check_code(
+    capability: int, row: DeviceSupport | None, driver: Version, stored: StoredReport
+) -> Result:
     topic = Topic("gpu", f"sm_{capability}")
     if not stored.devices:
         return topic.skipped(f"the supported GPUs aren't known: {stored.absence}")
-    row = next((row for row in stored.devices if row.capability == capability), None)
     if row is None or row.status is DeviceStatus.NOT_CHECKED:
         hint = f'add "sm_{capability}" to `devices` in the contract, and build again'
         return topic.skipped("the image wasn't checked for this GPU", hint)

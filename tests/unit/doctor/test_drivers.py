@@ -7,11 +7,13 @@ import sys
 
 import pytest
 
-from bakeproof.core.support import DeviceStatus, DeviceSupport
+from bakeproof.core.support import DeviceStatus, DeviceSupport, FirstStart
 from bakeproof.doctor.cann import check_cann_driver
 from bakeproof.doctor.cuda import check_cuda_driver
 from bakeproof.doctor.deadline import Deadline
+from bakeproof.doctor.gpus import check_gpus
 from bakeproof.doctor.launch import read_launch
+from bakeproof.doctor.stored_report import StoredReport
 
 pytestmark = pytest.mark.skipif(
     sys.platform != "linux" or not shutil.which("gcc"), reason="needs gcc on Linux"
@@ -115,3 +117,21 @@ def test_the_real_gpu_is_held_against_the_stored_list(tmp_path, capability, repo
     launch = read_launch([], {"LD_LIBRARY_PATH": str(tmp_path)})
     _, line = check_cuda_driver(launch, Deadline(30), str(stored))
     assert (line.subject, line.status.value, line.outcome) == (f"sm_{capability}", *expected)
+
+
+@pytest.mark.parametrize(
+    ("start", "expected"),
+    [
+        (FirstStart(True, compiles=("triton",)), ("ok", "fine")),
+        (FirstStart(False, compiles=("flashinfer",)), ("warning", "not-prebuilt")),
+        (FirstStart(True, downloads=("kernels.example",)), ("warning", "downloads")),
+    ],
+)
+def test_what_a_first_start_costs_is_told_for_the_gpus_that_are_present(start, expected):
+    rows = (
+        DeviceSupport("h100", DeviceStatus.SUPPORTED, "", 90, first_start=start),
+        DeviceSupport("b200", DeviceStatus.SUPPORTED, "", 100, first_start=FirstStart(False)),
+    )
+    _, line = check_gpus([90, 90], (13, 0), StoredReport(rows))
+    assert (line.check, line.status.value, line.outcome) == ("kernels", *expected)
+    assert line.message == start.summary
