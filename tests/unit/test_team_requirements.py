@@ -186,6 +186,7 @@ def test_a_refused_login_is_not_printed(team, private, capfd, line, password):
         ("lib=1.0", r"txt:2: 'lib=1\.0' is not a requirement"),
         ("lib==${NOT_SET}", "txt:2 uses .*NOT_SET"),
         ("--extra-index-url http://bob:${NOT_SET}@127.0.0.1:1/", "uses .*NOT_SET"),
+        ("git+file:///lib@", "txt:2: no revision follows"),
         ("svn+http://127.0.0.1:1/a", "txt:2: can't fetch svn"),
         ("mine @ http://bob:two words@127.0.0.1:1/a.whl", "^requirements.txt:2: the URL has a"),
         ("-r requirements.txt", "includes itself"),
@@ -370,7 +371,16 @@ def test_a_fork_is_not_laid_over_a_release_that_it_was_not_compared_with(team, f
 def test_a_fork_with_no_tags_is_taken_with_a_warning(team, fork, capfd):
     shutil.rmtree(fork / ".git")
     team.lock(fork)
-    assert "nothing shows that it changes only Python" in capfd.readouterr().err
+    assert capfd.readouterr().err.count("nothing shows that it changes only Python") == 1
+
+
+def test_a_folder_that_gets_its_tag_later_is_compared_then(team, fork):
+    write_files(fork, {"csrc/kernel.cu": "faster"})
+    (fork / ".git").rename(team.top / "history")
+    team.lock(fork)
+    (team.top / "history").rename(fork / ".git")
+    with pytest.raises(BakeproofError, match=r"csrc/kernel\.cu"):
+        team.lock(fork)
 
 
 def test_another_tools_lock_is_left_alone(team):

@@ -1,11 +1,14 @@
 """A team's folder on tiny bases, from `new` to `publish`, and across an upgrade of bakeproof."""
 
 import json
+import re
 import shutil
 
 import pytest
 
+from bakeproof.host.build import bake
 from bakeproof.host.tools import network
+from bakeproof.install.warm.settings import read_warm_file
 from support.dists import write_files
 from support.images import run_in
 from support.index import add_wheel, serve_index
@@ -21,6 +24,13 @@ COPY chat.jinja /etc/vllm/
 USER 1000:0
 """
 NEW_MODULE = "--- /dev/null\n+++ b/vllm/{0}.py\n@@ -0,0 +1 @@\n+NAME = '{0}'\n"
+FORKED_GREETING = 'OURS = 1\nGREETING = "hi"\n'
+PROVED_PATCH = {
+    "patches/vllm/001_farewell.patch": f"Proof-Fails-With: no farewell\n{TEAM_PATCH}",
+    "patches/vllm/001_farewell.proof.py": (
+        "import vllm.greeting as g\nassert hasattr(g, 'FAREWELL'), 'no farewell'\n"
+    ),
+}
 
 
 @pytest.fixture(scope="module")
@@ -153,6 +163,51 @@ def test_a_folder_for_cann_is_locked_for_each_chip_and_the_rehearsal(docker, tmp
     team.add({"bakeproof.toml": '"vllm/002_shm_broadcast_bin" = "A typo."'})
     assert "did you mean vllm/002_shm_broadcast_bind?" in team.run("lock", status=2).stderr
     assert "has not been built" in team.run("publish", status=2).stderr
+
+
+def test_devices_and_warm_tables_reach_plain_bake(docker, tmp_path, monkeypatch):
+    monkeypatch.delenv("DEVICES", raising=False)
+    team, generated = Team(tmp_path / "warm").new("cuda", "never/built"), tmp_path / "generated"
+    settings = 'tag = "never/built"\ndevices = ["H100"]\n[[warm]]\nmodel = "models/ours"\n'
+    model = {"models/ours/config.json": "{}", "models/ours/model.safetensors": "weights"}
+    write_files(team.path, {"bakeproof.toml": f'from = "cuda"\n{settings}', **model})
+
+    def planned(**variables):
+        team.env = variables
+        team.run("build", "--generate", generated)
+        return bake.read_targets(docker, ["team"], folder=generated)["team"]
+
+    target = planned()
+    assert [target.args[name] for name in ("DEVICES", "CHECKED")] == ["h100", "warmed"]
+    assert [p.name for p in target.parents if "-kernels-" in p.name] == ["cuda-kernels-h100"]
+    (staged,) = read_warm_file(generated / target.contexts["warm"] / target.args["WARM"])
+    assert (staged.folder / "config.json").exists()
+    assert not list(generated.rglob("*.safetensors"))
+    assert planned(DEVICES="b200").args["DEVICES"] == "b200"
+
+    for variables, named in ({"DEVICES": "none"}, "names no GPU"), ({"WARM": "a"}, "[[warm]]"):
+        team.env = variables
+        assert named in team.run("build", "--generate", generated, status=2).stderr
+    team.env = {}
+    assert "no effect on cpu" in team.run("build", "cpu", "--generate", generated).stderr
+    write_files(team.path, {"bakeproof.toml": f'from = "cann"\n{settings}'})
+    assert "the base is cann" in team.run("build", "--generate", generated, status=2).stderr
+
+
+def test_a_fork_is_patched_and_proved_with_the_teams_series(docker, new_team, tiny_base):
+    team = new_team(tiny_base)
+    fork = {"fork/vllm/__init__.py": "FORKED = True\n", "fork/vllm/greeting.py": FORKED_GREETING}
+    team.add({"requirements.txt": "./fork\n", **fork, **PROVED_PATCH})
+    assert "has no tag v0.23.0" in team.run("lock").stderr
+    built = team.run("build", "--format=json", "--verbose")
+    assert "something else has changed" not in built.stderr
+    (tag,) = json.loads(built.stdout)["images"][0]["tags"]
+    code = "import vllm.greeting as g, vllm; print(vllm.FORKED, g.OURS, g.GREETING, g.FAREWELL)"
+    assert run_in(docker, tag, "python", "-c", code).stdout == "True 1 hello bye\n"
+
+    assert re.search(r"team/vllm/001_farewell.* proved", team.run("patch", "prove").stdout)
+    write_files(team.path, {"patches/vllm/001_farewell.proof.py": "import vllm"})
+    assert "passes without the patch" in team.run("patch", "prove", status=1).stdout
 
 
 def test_any_image_is_a_base_and_keeps_its_user(docker, python_image, new_team):

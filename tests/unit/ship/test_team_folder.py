@@ -8,7 +8,7 @@ import yaml
 from bakeproof.contract.model import Contract
 from bakeproof.contract.reader import load_contract
 from bakeproof.core.errors import BakeproofError
-from bakeproof.host.team.dockerfile import has_system_stage
+from bakeproof.host.team.dockerfile import has_system_stage, may_read
 from bakeproof.host.team.folder import read_team
 from support.cli import REPOSITORY, bakeproof
 
@@ -51,6 +51,10 @@ def test_new_refuses_a_bad_name_and_writes_nothing(tmp_path, args):
         ('from = "cuda"\ntag = "acme:1+2"', "can't be an image's tag"),
         (SETTINGS + '[disable]\n"vllm/001_x" = ""', "without a reason"),
         (SETTINGS + "schema = 2", "schema 2"),
+        (SETTINGS + 'devices = "h100"', "`devices` must be a list"),
+        (SETTINGS + 'devices = ["h10"]', "`devices` in .*did you mean h100"),
+        (SETTINGS + 'devices = ["910b"]', "no NVIDIA GPU"),
+        (SETTINGS + '[warm]\nmodel = "a"', "double brackets"),
         ("from = cuda", "not valid TOML"),
     ],
 )
@@ -75,6 +79,11 @@ def test_settings_as_windows_saves_them(tmp_path, monkeypatch):
         ("ENV A=1", "doesn't start from `packages`"),
         ("FROM packages\nFROM debian", "doesn't start from `packages`"),
         ("FROM base\nRUN true\nFROM packages", "nothing would use this stage"),
+        ("FROM base AS sytem\nFROM packages", ":1: nothing would use this stage"),
+        ("FROM base AS system\nFROM system AS more\nFROM packages", ":2: nothing would use"),
+        ("FROM packages AS a\nFROM packages\n# COPY --from=a / /", ":1: nothing would use"),
+        ("FROM base AS a\nFROM base\nFROM packages\nCOPY --from=A a /\nCOPY --from=1 b /", False),
+        ("ARG LAST=a\nFROM base AS a\nFROM ${LAST} AS b\nFROM packages", False),
         ("FROM debian AS system\nFROM packages", "doesn't start from `base`"),
         ("FROM base AS system\nUSER app\nFROM packages", "`USER app` .* would be lost"),
         ("FROM debian AS base\nFROM packages", "bakeproof supplies `base`"),
@@ -87,6 +96,21 @@ def test_a_dockerfiles_lines_take_effect_or_are_refused(tmp_path, text, outcome)
     else:
         with pytest.raises(BakeproofError, match=outcome):
             has_system_stage(file)
+
+
+@pytest.mark.parametrize(
+    ("line", "is_read"),
+    [
+        ("COPY chat.jinja /etc/vllm/\n# COPY models /models", False),
+        ("COPY . /app", True),
+        ('COPY ["./models/a b", "/model"]', True),
+        ("ADD mod* /srv/", True),
+        ("RUN --mount=source=models/a,target=/a true", True),
+    ],
+)
+def test_a_models_folder_stays_in_the_context_if_a_line_may_read_it(tmp_path, line, is_read):
+    (file := tmp_path / "Dockerfile").write_text(f"FROM packages\n{line}")
+    assert may_read(file, "models") is is_read
 
 
 def test_the_help_names_every_variable():

@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from functools import cache
 from pathlib import Path
 
 from bakeproof.core.errors import BakeproofError
@@ -30,7 +31,7 @@ def pack(tree: Path, release: str, source: str, archive: Path) -> None:
         )
     for name in changed:
         if name.startswith("requirements/") or name in ("setup.py", "pyproject.toml"):
-            progress(f"warning: the fork's {name} isn't used; list new requirements yourself")
+            _warn(f"the fork's {name} isn't used; list new requirements yourself")
     files = [f for f in trees.source_files(tree / "vllm", is_top=False) if f.suffix != ".so"]
     removed = [name for name in changed if name.startswith("vllm/") and not (tree / name).exists()]
     with zipfile.ZipFile(archive, "w") as packed:
@@ -57,8 +58,14 @@ def _changed_since(tree: Path, release: str, source: str) -> list[str]:
                 f"{source} starts from {started_from}, and would be laid over vLLM {release}",
                 fix=f"add the line `vllm=={started_from[1:]}`, or push the tag {tag} to the fork",
             )
-    progress(
-        f"warning: {source} has no tag {tag}, so nothing shows that it changes only Python, "
+    _warn(
+        f"{source} has no tag {tag}, so nothing shows that it changes only Python, "
         "and files that it deleted will stay"
     )
     return []
+
+
+@cache
+def _warn(message: str) -> None:
+    """Once, though a lock asks for each machine."""
+    progress(f"warning: {message}")

@@ -241,6 +241,11 @@ def _checked_location(location: str, text: str, where: str, folder: Path) -> Pat
             raise BakeproofError(
                 f"{where}: can't fetch {location}", fix=f"use a path, or {', '.join(_SCHEMES)}"
             )
+        if location.startswith("git+") and urlsplit(location).path.endswith("@"):
+            raise BakeproofError(
+                f"{where}: no revision follows the @",
+                fix="name a branch, tag or commit, or leave the @ out",
+            )
         return location
     if not ("/" in location or location.startswith(".") or location.endswith(ARCHIVES)):
         raise BakeproofError(

@@ -94,6 +94,8 @@ def _from_tree(
     location, subdirectory = wanted.location, wanted.fragment("subdirectory")
     found = trees.hash_of(location) if isinstance(location, Path) else ""
     commit = locked.commit if locked else ""
+    if isinstance(location, Path) and _is_fork(wanted, location / subdirectory):
+        return Fetched(_packed_folder(location / subdirectory, release, wanted.source), found)
 
     def key(made_for: str) -> str:
         return store.key_of(found, commit, subdirectory, made_for)
@@ -102,20 +104,31 @@ def _from_tree(
     if cached := store.find(key(as_fork)) or store.find(key(as_built)):
         return Fetched(cached, found, commit)
     with store.scratch() as scratch:
-        top = location if isinstance(location, Path) else scratch / "tree"
-        if not isinstance(location, Path):
-            indexes.requirements.require_variables()
-            commit = trees.check_out(str(location), commit, top)
-        if wanted.name == "vllm" or (not wanted.name and forks.is_vllm(top / subdirectory)):
-            forks.pack(top / subdirectory, release, wanted.source, scratch / FORK_ARCHIVE)
-            return Fetched(store.keep(key(as_fork), scratch / FORK_ARCHIVE), found, commit)
+        tree = scratch / "tree" / subdirectory
         if isinstance(location, Path):
             trees.copy(location, scratch / "tree")
-        tree = scratch / "tree" / subdirectory
+        else:
+            indexes.requirements.require_variables()
+            commit = trees.check_out(str(location), commit, scratch / "tree")
+            if _is_fork(wanted, tree):
+                forks.pack(tree, release, wanted.source, scratch / FORK_ARCHIVE)
+                return Fetched(store.keep(key(as_fork), scratch / FORK_ARCHIVE), found, commit)
         file = store.find(key(as_built)) or _build(
             tree, wanted.source, key(as_built), indexes, platform
         )
     return Fetched(file, found, commit)
+
+
+def _is_fork(wanted: Wanted, tree: Path) -> bool:
+    return wanted.name == "vllm" or (not wanted.name and forks.is_vllm(tree))
+
+
+def _packed_folder(tree: Path, release: str, source: str) -> Path:
+    """Packed each time, since its tags can change while its files don't."""
+    with store.scratch() as scratch:
+        archive = scratch / FORK_ARCHIVE
+        forks.pack(tree, release, source, archive)
+        return store.keep(store.hash_of(archive), archive)
 
 
 def _build(source: Path, shown: str, key: str, indexes: Indexes, platform: Platform) -> Path:

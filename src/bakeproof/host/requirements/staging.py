@@ -21,6 +21,7 @@ from bakeproof.install.staged import PLAN
 class Staged:
     # Set if the team's vLLM takes the place of the base's.
     vllm_version: str | None = None
+    has_fork: bool = False
 
 
 def stage(
@@ -60,7 +61,8 @@ def stage(
     for file in files.values():
         shutil.copyfile(file, destination / file.name)
     (destination / PLAN).write_text(json.dumps({"wheels": wheels, "fork": fork}, indent=1))
-    return Staged(next((pin.version for pin in pins if pin.name == "vllm"), None))
+    vllm_version = next((pin.version for pin in pins if pin.name == "vllm"), None)
+    return Staged(vllm_version, has_fork=fork is not None)
 
 
 def _platform(base: Base, locked: TeamLock, lock: Path, machine: str | None) -> Platform:

@@ -10,9 +10,12 @@ from typing import Any
 from bakeproof.host.build.bake import Target
 from bakeproof.host.team import dockerfile
 from bakeproof.host.team.folder import TEAM
+from bakeproof.install.warm.settings import STAGED_FILE
 
 # The copy of the team's folder, among the generated files.
 CONTEXT = "team"
+# The models to warm for, without their weights.
+WARM_FOLDER = "inputs/warm"
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class TeamImage:
     # False if our patches must wait for the team's step, which turns one off or replaces vLLM.
     starts_patched: bool
     vllm_version: str | None
+    is_warmed: bool
 
 
 def bake_document(images: list[TeamImage]) -> dict[str, Any]:
@@ -79,6 +83,9 @@ def _targets(image: TeamImage) -> dict[str, dict[str, Any]]:
         del parts[system]
     final = overlay({**image.inputs, "finished": f"target:{steps}"}, args)
     final |= {"tags": [image.tag], "labels": _literal(labels), "cache-to": "${compact([CACHE_TO])}"}
+    if image.is_warmed:
+        final["contexts"]["warm"] = WARM_FOLDER
+        final["args"] |= {"WARM": STAGED_FILE, "CHECKED": "warmed", "DEVICES": "${DEVICES}"}
     return {
         **{name: part | {"output": ["type=cacheonly"]} for name, part in parts.items()},
         image.name: final,

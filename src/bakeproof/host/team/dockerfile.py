@@ -2,7 +2,8 @@
 
 import re
 from dataclasses import dataclass
-from pathlib import Path
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
 
 from bakeproof.core.errors import BakeproofError
 
@@ -13,6 +14,7 @@ PACKAGES = "packages"
 
 _FROM = re.compile(r"\s*FROM\s+(?:--\S+\s+)*(\S+)(?:\s+AS\s+(\S+))?\s*", re.IGNORECASE)
 _USER = re.compile(r"\s*USER\s+(\S+)\s*", re.IGNORECASE)
+_COPIED_FROM = re.compile(r"""\bfrom=["']?([^\s,"']+)""")
 
 
 @dataclass
@@ -25,10 +27,8 @@ class _Stage:
 
 def has_system_stage(file: Path) -> bool:
     """Raises BakeproofError if the stages don't lead from our image to the team's."""
-    try:
-        stages = _stages(file.read_text("utf-8-sig"))
-    except UnicodeDecodeError as error:
-        raise BakeproofError(f"{file} is not UTF-8: {error}") from None
+    lines = _read(file)
+    stages = _stages(lines)
     if not stages or _lineage(stages[-1], stages)[-1].parent != PACKAGES:
         raise BakeproofError(
             f"the last stage of {file} doesn't start from `{PACKAGES}`, so the image would lack "
@@ -40,13 +40,13 @@ def has_system_stage(file: Path) -> bool:
             raise BakeproofError(
                 f"{file}:{stage.line}: bakeproof supplies `{stage.name}`", "rename that stage"
             )
+    if unused := _unused_stage(stages, lines):
+        raise BakeproofError(
+            f"{file}:{unused.line}: nothing would use this stage",
+            fix=f"move its lines into the last stage, or into `FROM {BASE} AS {SYSTEM}`",
+        )
     system = next((stage for stage in stages if stage.name == SYSTEM), None)
     if system is None:
-        if unused := next((s for s in stages if s.parent == BASE and not s.name), None):
-            raise BakeproofError(
-                f"{file}:{unused.line}: nothing would use this stage",
-                fix=f"write `FROM {BASE} AS {SYSTEM}`",
-            )
         return False
     lineage = _lineage(system, stages)
     if lineage[-1].parent != BASE:
@@ -64,9 +64,38 @@ def has_system_stage(file: Path) -> bool:
     return True
 
 
-def _stages(text: str) -> list[_Stage]:
+def may_read(file: Path, entry: str) -> bool:
+    """Whether any word of the file could stand for that entry at the top of its context."""
+    words = re.findall(r"""[^\s,="'\[\]]+""", "\n".join(_read(file)))
+    paths = (PurePosixPath(word.lstrip("/")).parts for word in words)
+    return any(not parts or fnmatchcase(entry, parts[0]) for parts in paths)
+
+
+def _read(file: Path) -> list[str]:
+    """Its lines, with comments left blank."""
+    try:
+        lines = file.read_text("utf-8-sig").splitlines()
+    except UnicodeDecodeError as error:
+        raise BakeproofError(f"{file} is not UTF-8: {error}") from None
+    return ["" if line.lstrip().startswith("#") else line for line in lines]
+
+
+def _unused_stage(stages: list[_Stage], lines: list[str]) -> _Stage | None:
+    """One that builds on our image, and that Docker would pass over without a word."""
+    used = {SYSTEM, *(stage.parent for stage in stages)}
+    used.update(name.lower() for line in lines for name in _COPIED_FROM.findall(line))
+    if any("$" in name for name in used):
+        return None
+    for number, stage in enumerate(stages[:-1]):
+        is_ours = _lineage(stage, stages)[-1].parent in (BASE, PACKAGES)
+        if is_ours and used.isdisjoint((stage.name, str(number))):
+            return stage
+    return None
+
+
+def _stages(lines: list[str]) -> list[_Stage]:
     stages: list[_Stage] = []
-    for number, line in enumerate(text.splitlines(), 1):
+    for number, line in enumerate(lines, 1):
         if start := _FROM.fullmatch(line):
             stages.append(_Stage(start[1].lower(), (start[2] or "").lower(), number))
         elif stages and (user := _USER.fullmatch(line)):

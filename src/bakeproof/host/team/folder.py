@@ -1,7 +1,7 @@
 """Finds a team's folder, and reads its bakeproof.toml."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +10,9 @@ import tomli
 from bakeproof.core.errors import BakeproofError
 from bakeproof.core.text import nearest
 from bakeproof.host.docker.image_name import looks_like_image, parse_image_name, require_tag
+from bakeproof.install.warm.settings import WarmModel, parse_warm
 from bakeproof.patch.disabled import parse_disabled
+from bakeproof.profiles.devices import find_gpus
 
 SETTINGS_FILE = "bakeproof.toml"
 # What the folder's image is called where a command takes a target.
@@ -18,7 +20,7 @@ TEAM = "team"
 # The name of a base that is an image, and not one of our targets.
 IMAGE_BASE = "image"
 _SCHEMA = 1
-_KEYS = ("schema", "from", "tag", "disable")
+_KEYS = ("schema", "from", "tag", "devices", "disable", "warm")
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class TeamFolder:
     base: str  # a target, a group of them, or an image
     tag: str
     disabled: Mapping[str, str]  # our patches that are turned off, each with the reason
+    devices: str | None = None  # as the variable DEVICES has them
+    warm: Sequence[WarmModel] = ()
 
     @property
     def requirements(self) -> Path:
@@ -88,4 +92,16 @@ def read_team(path: Path) -> TeamFolder:
         raise BakeproofError(f"{file}: {settings['from']!r} is not a valid name for an image")
     require_tag(settings["tag"], f"`tag` in {file}")
     disabled = parse_disabled(settings.get("disable", {}), f"[disable] in {file}")
-    return TeamFolder(path, settings["from"], settings["tag"], disabled)
+    devices = _device_list(settings["devices"], file) if "devices" in settings else None
+    warm = parse_warm(settings.get("warm", []), file)
+    return TeamFolder(path, settings["from"], settings["tag"], disabled, devices, warm)
+
+
+def _device_list(names: object, file: Path) -> str:
+    if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
+        raise BakeproofError(f'{file}: `devices` must be a list, such as ["h100"]')
+    try:
+        return ",".join(gpu.name for gpu in find_gpus(",".join(names))) or "none"
+    except BakeproofError as error:
+        reason = error.message.removeprefix("DEVICES: ")
+        raise BakeproofError(f"`devices` in {file}: {reason}", error.fix) from None
