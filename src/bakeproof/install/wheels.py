@@ -60,9 +60,12 @@ def finish_layer(python: str, records: Iterable[Path], top: Path = Path("/")) ->
     sources = [f for f in files if f.endswith(".py") and "/tests/" not in f]
     _compile(python, sources)
     folders = {os.path.dirname(file) for file in files}
-    for cache in (f"{folder}/__pycache__" for folder in {os.path.dirname(f) for f in sources}):
-        if os.path.isdir(cache):
-            _set_times([cache, *(f"{cache}/{name}" for name in os.listdir(cache))])
+    stems = {(os.path.dirname(f), os.path.basename(f).partition(".")[0]) for f in sources}
+    for folder in {folder for folder, _ in stems}:
+        if os.path.isdir(cache := f"{folder}/__pycache__"):
+            # Setting the time of another layer's file would copy it into this one.
+            own = (name for name in os.listdir(cache) if (folder, name.partition(".")[0]) in stems)
+            _set_times([cache, *(f"{cache}/{name}" for name in own)])
     parents = {str(p) for folder in folders for p in Path(folder).parents if top in p.parents}
     touched = filter(os.path.exists, (str(top / name) for name in ("etc", "run", "tmp")))
     # uv leaves a lock file in the environment. The step's mounts and scratch files touch the rest.
