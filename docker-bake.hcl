@@ -251,8 +251,12 @@ target "cuda-lines" {
   name        = line.name
   description = "vLLM ${line.vllm} for NVIDIA GPUs"
   inherits    = ["_overlay"]
-  contexts    = merge({ base = "target:${line.name}-base" }, WARM == "" ? {} : { warm = dirname(WARM) })
   tags        = ["${IMAGE}:cuda${line.cuda}-vllm${line.vllm}"]
+  contexts = merge(
+    { base = "target:${line.name}-base" },
+    WARM == "" ? {} : { warm = dirname(WARM) },
+    PATCHES == "patches" ? {} : { format-enforcer = "patches/lm-format-enforcer" },
+  )
   args = {
     CONTRACT      = "cuda/${line.contract}"
     REQUIREMENTS  = "cuda/${line.requirements}"
@@ -262,6 +266,7 @@ target "cuda-lines" {
     DEVICES       = join(",", listed_gpus)
     WARM          = WARM == "" ? "" : basename(WARM)
     CHECKED       = WARM == "" ? "refreshed" : "warmed"
+    SERIES        = PATCHES == "patches" ? "patches" : "patches-and-format-enforcer"
   }
   labels = {
     "bakeproof.target"                 = line.name
