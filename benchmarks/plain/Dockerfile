@@ -7,7 +7,8 @@ ARG DEBIAN_MIRROR
 RUN --mount=source=dockerfiles/tools/bin/apt-install,target=/run/apt-install \
     --mount=type=secret,id=ca \
     /run/apt-install ca-certificates g++ python3-dev python3-venv \
-        ibverbs-providers libibverbs1 librdmacm1t64 libnuma1 libcurl4t64 curl ffmpeg numactl \
+        ibverbs-providers libibverbs1 librdmacm1t64 libnuma1 libcurl4t64 curl numactl \
+        ffmpeg libglu1-mesa libglut3.12 \
     && python3 -m venv --without-pip /opt/venv
 ENV PATH=/opt/venv/bin:$PATH
 RUN --mount=from=tools,source=/tools,target=/run/tools \

@@ -6,10 +6,12 @@ ARG KERNELS=jit
 FROM debian AS system
 ARG DEBIAN_MIRROR
 # g++ and Python's headers serve the kernels that are compiled at run time, and FFmpeg torchcodec.
+# A plugin of one of FFmpeg's libraries links to the last two.
 RUN --mount=source=dockerfiles/tools/bin/apt-install,target=/run/apt-install \
     --mount=type=secret,id=ca \
     /run/apt-install ca-certificates g++ python3-dev python3-venv \
-        ibverbs-providers libibverbs1 librdmacm1t64 libnuma1 libcurl4t64 curl ffmpeg numactl \
+        ibverbs-providers libibverbs1 librdmacm1t64 libnuma1 libcurl4t64 curl numactl \
+        ffmpeg libglu1-mesa libglut3.12 \
     && python3 -m venv --without-pip /opt/venv
 ENV PATH=/opt/venv/bin:$PATH
 
@@ -79,6 +81,8 @@ COPY --from=inspect-models /out /opt/prebuilt
 # dry run and a compile each take gigabytes.
 FROM inspected AS list-kernels
 ARG DEVICE
+# As the overlay sets it.
+ENV VLLM_NO_USAGE_STATS=1
 RUN --network=none --mount=from=warm-kit,source=/tools,target=/run/tools \
     --mount=from=standins,target=/run/standins \
     --mount=type=cache,id=bakeproof-list-kernels,sharing=locked,target=/run/turn \

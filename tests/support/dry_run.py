@@ -2,6 +2,7 @@
 
 import json
 
+from bakeproof.host.check.dry_run import Request, dry_run_image
 from support.cli import bakeproof
 from support.pretended_gpu import run_with_standins
 from support.serving import recipe_services
@@ -13,6 +14,15 @@ def dry_run_report(image, device, *options, flags=("--enforce-eager",)):
     result = bakeproof("dry-run", *arguments, "--", *flags)
     assert result.stdout, result.stderr
     return {**json.loads(result.stdout), "status": result.returncode}
+
+
+def locked_down_start(docker, image, device, flags=()):
+    """The outcome for a user of no known group, on a read-only root, with an empty mounted home."""
+    options = ["--user=10001:10001", "--read-only", "--tmpfs=/tmp:exec", "--tmpfs=/cache:exec"]
+    request = Request(device, flags=tuple(flags), build_kernels=False)
+    run = dry_run_image(docker, image, request, options, {"HOME": "/cache"})
+    assert run.outcome.answered, run
+    return run.outcome
 
 
 def run_recipe(docker, image, recipe, device):

@@ -146,3 +146,16 @@ def test_copying_bakeproof_again_touches_only_what_changed(tmp_path):
         "new.py": "changed",
     }
     assert (library / "bakeproof/same.py").stat().st_mtime == 1
+
+
+def test_unused_files_go_with_their_rows_but_none_of_nvidias(tmp_path, capsys):
+    names = ("triton", "nvidia-cupti")
+    files = ("__init__.py", "lib/cupti.a")
+    records = [
+        install(tmp_path, name, files={f"{name}/{file}": "x" for file in files}) / "RECORD"
+        for name in names
+    ]
+    slim.drop(records, ["*/lib/*.a"])
+    assert [file.parent.parent.name for file in tmp_path.rglob("*.a")] == ["nvidia-cupti"]
+    assert ["cupti.a" in record.read_text() for record in records] == [False, True]
+    assert "left out 1 files: */lib/*.a" in capsys.readouterr().err

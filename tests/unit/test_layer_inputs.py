@@ -36,7 +36,7 @@ def copied_into(stage, dockerfile):
     for words in map(str.split, instructions(dockerfile)):
         if words[:1] == ["FROM"]:
             files = stages[words[-1]] = set(stages.get(words[1], ()))
-        elif words[:2] == ["COPY", "--from=bakeproof"] and words[2] != ".":
+        elif words[:2] == ["COPY", "--from=bakeproof"] and words[2].endswith(".py"):
             *sources, folder = words[2:]
             assert all(folder.endswith(f"/bakeproof/{Path(s).parent}/") for s in sources), words
             files.update(sources)

@@ -65,8 +65,8 @@ def test_the_build_answered_on_an_h100_with_no_gap_and_no_host(docker, built_ima
     assert [line for line in report["not_checked"] if "stand-ins lack" in line] == []
 
 
-def test_it_answers_on_an_a100_as_a_user_who_is_not_root(planted):
-    report = dry_run_report(planted, "A100")
+def test_an_unlisted_gpu_answers_with_a_sampler_of_its_own_for_a_user_who_is_not_root(planted):
+    report = dry_run_report(planted, "SM_86")
     assert (report["status"], report["answered"], report["findings"]) == (0, True, []), report
     assert report["attention_backends"] == ["FlashAttentionBackend"]
     assert {"triton", "flashinfer"} <= {one["compiler"] for one in report["compiled"]}

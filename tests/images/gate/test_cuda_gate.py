@@ -8,12 +8,13 @@ from support.gate import check, derive_image
 from support.images import run_in
 
 
-@pytest.mark.parametrize("target", ["cuda", "cann-rehearsal"])
-def test_the_kept_report_is_clean_with_few_waivers(docker, built_image, target):
+@pytest.mark.parametrize(("target", "warnings"), [("cuda", 3), ("cann-rehearsal", 10)])
+def test_the_kept_report_is_clean_with_few_waivers(docker, built_image, target, warnings):
     image = built_image(target)
     report = json.loads(run_in(docker, image, "cat", "/usr/share/bakeproof/report.json").stdout)
     contract = run_in(docker, image, "cat", "/usr/share/bakeproof/contract.toml").stdout
     assert report["summary"]["error"] == 0
+    assert report["summary"]["warning"] <= warnings
     assert "`vllm --version`, by the dry run" in report["passed"]
     assert contract.count("[[waive]]") <= 10
     assert [row for row in report["findings"] if "matches nothing" in row["message"]] == []

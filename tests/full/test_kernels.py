@@ -1,0 +1,72 @@
+"""Kernels for every default GPU, how long they stay cached, and an image warmed for a model."""
+
+import json
+import re
+import shutil
+
+import pytest
+
+from bakeproof.dryrun.generated_model import write_model
+from bakeproof.elf.device_code import read_device_code
+from bakeproof.profiles.devices import find_device
+from support.cli import REPOSITORY, bakeproof
+from support.dry_run import locked_down_start
+from support.images import run_in
+from support.rehearsal import bake
+
+LISTED = ["a100", "l40s", "h100", "b200"]
+FLAGS = ["--dtype", "float16"]
+
+
+@pytest.mark.parametrize("device", LISTED)
+def test_a_listed_gpu_compiles_no_module(docker, built_image, device):
+    outcome = locked_down_start(docker, built_image("cuda"), device)
+    assert "flashinfer" not in dict(outcome.compiled)
+    assert bool(outcome.contacted) == (device == "b200")
+
+
+def test_each_folder_holds_code_for_its_own_architecture_alone(docker, built_image, tmp_path):
+    copy = ("cp", "-r", "/opt/prebuilt/flashinfer", "/out")
+    run_in(docker, built_image("cuda"), *copy, options=[f"--volume={tmp_path}:/out"])
+    held = {
+        (file.parents[1].name.removesuffix("a"), str(target.capability))
+        for file in tmp_path.rglob("*.so")
+        for target in read_device_code(str(file))
+    }
+    assert held == {(str(find_device(name).capability),) * 2 for name in LISTED}
+
+
+def test_a_change_to_another_package_compiles_nothing(docker, debian_image, built_image, tmp_path):
+    built_image("cuda")
+    for name in ("dockerfiles", "src"):
+        shutil.copytree(REPOSITORY / name, tmp_path / name)
+    for name in (".dockerignore", "docker-bake.hcl", "docker-bake.json"):
+        shutil.copy(REPOSITORY / name, tmp_path)
+    layers = tmp_path / "dockerfiles/cuda/layers.toml"
+    layers.write_text(layers.read_text().replace('vllm = ["vllm",', 'vllm = ["vllm", "timm",'))
+    result = bake(docker, "cuda-base", cwd=tmp_path, DEBIAN_IMAGE=debian_image, DEVICES="h100")
+    assert result.returncode == 0, result.stderr[-8000:]
+    assert "h100 needs FlashInfer's sampling" in result.stderr
+    step = re.search(r"^(#\d+) .*compile_kernels\.py /recipes", result.stderr, re.MULTILINE)
+    assert f"{step[1]} CACHED" in result.stderr
+
+
+def test_a_warmed_image_compiles_no_kernel_for_its_model(docker, tmp_path):
+    write_model(tmp_path / "half")
+    (tmp_path / "warm.toml").write_text(f'[[warm]]\nmodel = "half"\nflags = {json.dumps(FLAGS)}\n')
+    env = {"IMAGE": "bakeproof-test/warmed", "WARM": str(tmp_path / "warm.toml"), "DEVICES": "h100"}
+    result = bakeproof("build", "--format=json", "cuda", env=env)
+    assert result.returncode == 0, result.stderr[-8000:]
+    image = json.loads(result.stdout)["images"][0]["tags"][0]
+    try:
+        warmed = locked_down_start(docker, image, "h100", FLAGS)
+        with_other_flags = locked_down_start(docker, image, "h100")
+        shipped = run_in(docker, image, "find", "/opt/prebuilt/triton", "-type", "f").stdout
+        report = json.loads(run_in(docker, image, "cat", "/usr/share/bakeproof/report.json").stdout)
+    finally:
+        docker.run("rmi", image)
+    assert warmed.compiled == ()
+    assert "triton" in dict(with_other_flags.compiled)
+    assert not re.search("autotune|best_config", shipped)
+    (start,) = (row["first_start"] for row in report["devices"] if row["name"] == "h100")
+    assert (start["models"], start["compiles"]) == (["half"], [])

@@ -1,0 +1,77 @@
+"""What a user names to warm for, and what of a dry run's caches is kept."""
+
+import json
+
+import pytest
+
+from bakeproof.core.errors import BakeproofError
+from bakeproof.dryrun.generated_model import write_model
+from bakeproof.install.warm.finish import keep_triton_kernels
+from bakeproof.install.warm.settings import STAGED_FILE, read_warm_file, stage_models
+from bakeproof.profiles.devices import find_gpus
+from support.dists import write_files
+
+KEY, LAUNCHER, TUNED = (letter * 52 for letter in "ABC")
+
+
+def test_kernels_are_kept_and_nothing_that_timings_chose(tmp_path):
+    home, kernel = tmp_path / "home", f".cache/vllm/triton_cache/{KEY}"
+    children = {name: str(home / kernel / name) for name in ("add.cubin", "add.json")}
+    files = [f"{kernel}/add.cubin", f"{kernel}/add.json", f".triton/cache/{LAUNCHER}/launch.so"]
+    chosen = [f"{kernel}/add.autotune.json", f".triton/cache/{TUNED}/add.autotune.json"]
+    chosen += ["inductor/ab/graph.best_config", "inductor/ab/graph.so"]
+    group = {f"{kernel}/__grp__add.json": json.dumps({"child_paths": children})}
+    write_files(home, {**dict.fromkeys([*files, *chosen], "x"), **group})
+
+    keep_triton_kernels(home, tmp_path / "out")
+    kept = sorted(f"{file.parent.name}/{file.name}" for file in tmp_path.glob("out/*/*"))
+    assert kept == [f"{KEY}/add.cubin", f"{KEY}/add.json", f"{LAUNCHER}/launch.so"]
+
+
+def test_models_are_staged_without_weights_and_with_their_flags_as_written(tmp_path):
+    write_model(tmp_path / "Qwén 3")
+    (tmp_path / "Qwén 3/model.safetensors").write_text("weights")
+    text = """[[warm]]\nmodel = "Qwén 3"\nflags = ["-cc", '{"a": "$HOME \\ 🙂"}']\n"""
+    (tmp_path / "warm.toml").write_text(text * 2, encoding="utf-8-sig", newline="\r\n")
+
+    stage_models(read_warm_file(tmp_path / "warm.toml"), tmp_path / "staged")
+    models = read_warm_file(tmp_path / "staged" / STAGED_FILE)
+    assert [(m.name, m.flags) for m in models] == [("Qwén 3", ("-cc", '{"a": "$HOME \\ 🙂"}'))] * 2
+    assert (models[1].folder / "config.json").is_file()
+    assert list(tmp_path.glob("staged/**/*.safetensors")) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "names no model"),
+        ("[[warm", "can't be read as TOML"),
+        ('[warm]\nmodel = "m"', "double brackets"),
+        ('[[wram]]\nmodel = "m"', "unknown key `wram`"),
+        ('[[warm]]\nmodel = "m"\nflag = []', "number 1: unknown key `flag`"),
+        ('[[warm]]\nmodel = "m"\n[[warm]]\nflags = []', "number 2 names no model"),
+        ('[[warm]]\nmodel = "m"\nflags = "--dtype half"', "must be a list"),
+        ('[[warm]]\nmodel = "m"\nflags = ["--max-model-len", 9]', "quoted words"),
+        ('[[warm]]\nmodel = "m"\nflags = ["-tp", "2"]', "only one device"),
+        ('[[warm]]\nmodel = "absent"', "absent holds no config.json"),
+    ],
+)
+def test_a_bad_list_is_refused_with_its_cause(tmp_path, text, cause):
+    (tmp_path / "warm.toml").write_text(text)
+    with pytest.raises(BakeproofError, match=cause):
+        stage_models(read_warm_file(tmp_path / "warm.toml"), tmp_path / "staged")
+    assert not (tmp_path / "staged").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [("H100, a100 sm_90", ["h100", "a100"]), ("sm_86", ["sm_86"]), ("none", []), ("", [])],
+)
+def test_devices_are_read_as_people_write_them(text, names):
+    assert [gpu.name for gpu in find_gpus(text)] == names
+
+
+@pytest.mark.parametrize(("text", "cause"), [("h10", "did you mean h100"), ("910b", "no NVIDIA")])
+def test_a_device_that_has_no_kernels_is_refused(text, cause):
+    with pytest.raises(BakeproofError, match=cause):
+        find_gpus(text)
