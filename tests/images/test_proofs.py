@@ -9,7 +9,8 @@ from support.cli import REPOSITORY, bakeproof
 
 
 @pytest.mark.parametrize(
-    ("target", "folders"), [("cuda", ["lm-format-enforcer", "lmcache", "vllm"]), ("cann-rehearsal", ["vllm"])]
+    ("target", "folders"),
+    [("cuda", ["lm-format-enforcer", "lmcache", "vllm"]), ("cann-rehearsal", ["vllm"])],
 )
 def test_all_proofs_hold(built_image, target, folders):
     result = bakeproof("patch", "prove", built_image(target), "--format=json")

@@ -14,8 +14,10 @@ import tempfile
 from pathlib import Path
 
 from bakeproof.core.errors import exit_status_of
+from bakeproof.dryrun.plan import Plan
 from bakeproof.dryrun.runner import server_env
 from bakeproof.dryrun.standins.choice import set_up
+from bakeproof.dryrun.standins.setup import NoStandin
 from bakeproof.install.warm import pretended
 from bakeproof.install.warm.compile_kernels import erase_times
 from bakeproof.prebuilt.record import FOLDER
@@ -33,26 +35,34 @@ for architecture in registry.ModelRegistry.get_supported_archs():
 """
 
 
+class _NotInspected(Exception):
+    pass
+
+
 def refresh(python: PythonEnv, standins: str, output: Path) -> None:
     """Writes nothing if the image's own cache is current."""
     shipped, stamp = Path(FOLDER, _CACHE), _sources_digest(python)
     if (shipped / _STAMP).is_file() and (shipped / _STAMP).read_text() == stamp:
         return
     shutil.rmtree(shipped, ignore_errors=True)  # or it would answer; this step is thrown away
-    plan = pretended.plan_for(python, _DEVICE, standins)
-    with tempfile.TemporaryDirectory() as folder:
-        scratch = Path(folder)
-        with pretended.caches_in(scratch):
-            env = server_env(plan, set_up(plan, scratch / "standins"), scratch)
-        command = [python.executable, "-c", _INSPECT_ALL]
+    try:
+        _inspect_all(pretended.plan_for(python, _DEVICE, standins), output / _CACHE)
+    except (NoStandin, _NotInspected) as reason:
+        print(f"warning: vLLM's model-info cache is not made: {reason}", file=sys.stderr)
+    else:
+        (output / _CACHE / _STAMP).write_text(stamp)
+
+
+def _inspect_all(plan: Plan, output: Path) -> None:
+    with tempfile.TemporaryDirectory() as folder, pretended.caches_in(home := Path(folder)):
+        env = server_env(plan, set_up(plan, home / "standins"), home)
+        command = [plan.python, "-c", _INSPECT_ALL]
         ended = subprocess.run(command, env=env, capture_output=True, text=True, errors="replace")
-        made = scratch / ".cache/vllm" / _CACHE
-        if ended.returncode or not made.is_dir():
-            reason = ended.stderr.strip().rpartition("\n")[2] or "this vLLM keeps none"
-            print(f"warning: vLLM's model-info cache is not made: {reason}", file=sys.stderr)
-            return
-        shutil.copytree(made, output / _CACHE, copy_function=shutil.copyfile)
-    (output / _CACHE / _STAMP).write_text(stamp)
+        if ended.returncode:
+            raise _NotInspected(ended.stderr.strip().rpartition("\n")[2])
+        if not (made := home / ".cache/vllm" / _CACHE).is_dir():
+            raise _NotInspected("this vLLM keeps none")
+        shutil.copytree(made, output, copy_function=shutil.copyfile)
 
 
 def _sources_digest(python: PythonEnv) -> str:

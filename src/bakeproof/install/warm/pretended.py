@@ -15,10 +15,15 @@ from bakeproof.dryrun.plan import Plan
 from bakeproof.profiles.devices import find_gpus
 from bakeproof.pyenv.environment import PythonEnv
 
-# Each would take a cache out of HOME.
+# Each would take a cache out of HOME, answer from another, or compile for other GPUs too.
 _CACHE_VARIABLES = (
-    *("FLASHINFER_WORKSPACE_BASE", "TRITON_CACHE_DIR", "TRITON_HOME", "VLLM_CACHE_ROOT"),
-    *("XDG_CACHE_HOME", "TRITON_CACHE_MANAGER"),
+    "FLASHINFER_CUDA_ARCH_LIST",
+    "FLASHINFER_WORKSPACE_BASE",
+    "TRITON_CACHE_DIR",
+    "TRITON_CACHE_MANAGER",
+    "TRITON_HOME",
+    "VLLM_CACHE_ROOT",
+    "XDG_CACHE_HOME",
 )
 
 
