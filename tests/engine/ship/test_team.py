@@ -138,6 +138,7 @@ def test_plain_bake_builds_the_generated_files(docker, team, images):
     folder = (team.path / "generated").rename(team.path.parent / "moved")
     assert not (folder / "team/generated").exists()
     assert "didn't generate" in team.run("build", "--generate", "wheels", status=2).stderr
+    assert "is a file" in team.run("build", "--generate", "Dockerfile", status=2).stderr
     shutil.rmtree(team.path)
 
     variables = network.bake_variables(docker) | team.env

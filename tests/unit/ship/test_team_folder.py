@@ -55,6 +55,7 @@ def test_new_refuses_a_bad_name_and_writes_nothing(tmp_path, args):
         (SETTINGS + 'devices = ["h10"]', "`devices` in .*did you mean h100"),
         (SETTINGS + 'devices = ["910b"]', "no NVIDIA GPU"),
         (SETTINGS + '[warm]\nmodel = "a"', "double brackets"),
+        (SETTINGS + '[disable]\ndevices = ["h100"]', r"`devices` lies in \[disable\]"),
         ("from = cuda", "not valid TOML"),
     ],
 )
@@ -111,6 +112,11 @@ def test_a_dockerfiles_lines_take_effect_or_are_refused(tmp_path, text, outcome)
 def test_a_models_folder_stays_in_the_context_if_a_line_may_read_it(tmp_path, line, is_read):
     (file := tmp_path / "Dockerfile").write_text(f"FROM packages\n{line}")
     assert may_read(file, "models") is is_read
+
+
+def test_a_missing_dockerfile_is_named(tmp_path):
+    with pytest.raises(BakeproofError, match=r"there is no .*Dockerfile"):
+        has_system_stage(tmp_path / "Dockerfile")
 
 
 def test_the_help_names_every_variable():

@@ -75,6 +75,10 @@ def _read(file: Path) -> list[str]:
     """Its lines, with comments left blank."""
     try:
         lines = file.read_text("utf-8-sig").splitlines()
+    except FileNotFoundError:
+        raise BakeproofError(
+            f"there is no {file}", fix=f"write one; the line `FROM {PACKAGES}` is enough"
+        ) from None
     except UnicodeDecodeError as error:
         raise BakeproofError(f"{file} is not UTF-8: {error}") from None
     return ["" if line.lstrip().startswith("#") else line for line in lines]

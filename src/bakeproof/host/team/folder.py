@@ -91,7 +91,10 @@ def read_team(path: Path) -> TeamFolder:
     if looks_like_image(settings["from"]) and not parse_image_name(settings["from"]):
         raise BakeproofError(f"{file}: {settings['from']!r} is not a valid name for an image")
     require_tag(settings["tag"], f"`tag` in {file}")
-    disabled = parse_disabled(settings.get("disable", {}), f"[disable] in {file}")
+    disable = settings.get("disable", {})
+    if misplaced := [key for key in _KEYS if isinstance(disable, dict) and key in disable]:
+        raise BakeproofError(f"{file}: `{misplaced[0]}` lies in [disable]", "move it above that")
+    disabled = parse_disabled(disable, f"[disable] in {file}")
     devices = _device_list(settings["devices"], file) if "devices" in settings else None
     warm = parse_warm(settings.get("warm", []), file)
     return TeamFolder(path, settings["from"], settings["tag"], disabled, devices, warm)

@@ -71,6 +71,8 @@ def generate_team(
 ) -> None:
     """Replaces `destination`, but only if it is empty or was generated."""
     destination = destination.resolve()
+    if destination.is_file():
+        raise BakeproofError(f"{destination} is a file", fix="name a new folder")
     if destination.exists() and any(destination.iterdir()) and not _is_generated(destination):
         raise BakeproofError(
             f"{destination} holds files that bakeproof didn't generate", fix="name a new folder"
