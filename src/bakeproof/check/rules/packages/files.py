@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from bakeproof.check.finding import Code, Finding, Severity
+from bakeproof.check.finding import Code, Finding, Severity, Site
 from bakeproof.check.rules.packages.metadata import doubles, reinstall
 from bakeproof.check.rules.packages.requirements import is_system_package
 from bakeproof.check.rules.packages.spare_folders import SpareFolders
@@ -174,6 +174,7 @@ def _finding(
         tuple(dict.fromkeys(f"No module named '{name}'" for name in modules)),
         code=code.name,
         package=found.name,
+        sites=tuple(map(Site, paths)),
     )
 
 
