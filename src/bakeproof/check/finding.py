@@ -1,7 +1,7 @@
 """What a check reports."""
 
 import enum
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 class Severity(str, enum.Enum):
@@ -29,6 +29,18 @@ class ContractEdit:
 
 
 @dataclass(frozen=True)
+class Site:
+    """A file that must be loaded or run for a fault to show."""
+
+    file: str
+    # Why the image does without it, unless a trial loads it after all.
+    spare: str = ""
+    # The fault would stop the file from loading, so a trial that loads it proves the check wrong.
+    stops_loading: bool = False
+    is_program: bool = False
+
+
+@dataclass(frozen=True)
 class Finding:
     """One cause. `message` and `hint` are for people; code decides by the other fields."""
 
@@ -52,3 +64,5 @@ class Finding:
     edits: tuple[ContractEdit, ...] = ()
     # The features that it costs, or in whose files it lies. The gate fills this in.
     features: tuple[str, ...] = ()
+    # Every place where it shows, to tell what it costs. Empty for a fault of the whole image.
+    sites: tuple[Site, ...] = field(default=(), compare=False)

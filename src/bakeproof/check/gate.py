@@ -21,7 +21,7 @@ from bakeproof.check.probes.probe import Runner
 from bakeproof.check.report.model import NOTHING_INFERRED, Report, in_report_order
 from bakeproof.check.rule import Needs, Process, Result, Rule
 from bakeproof.check.rules.exit_crashes import find_exit_crashes
-from bakeproof.check.rules.features import with_costs
+from bakeproof.check.rules.features.costs import set_aside_harmless, with_costs
 from bakeproof.contract.model import Contract
 from bakeproof.contract.values import requirement
 from bakeproof.core.errors import BakeproofError
@@ -87,11 +87,14 @@ def run_gate(
     passed = tuple(label for result in results for label in result.passed)
     devices = tuple(row for result in results for row in result.devices)
     features = tuple(row for result in results for row in result.features)
+    loaded = frozenset().union(*(result.loaded for result in results))
+    findings = with_costs(findings, features, subject)
+    findings, harmless = set_aside_harmless(findings, subject, loaded)
     has_tables = bool(devices or features)
     return Report(
         name,
         origin,
-        in_report_order(with_costs(findings, features, subject)),
+        in_report_order(findings),
         passed,
         tuple(not_checked),
         sizes,
@@ -100,6 +103,7 @@ def run_gate(
         driver=driver_floor(subject.env),
         patches=_carried_patches(subject),
         fingerprint=fingerprint(subject.python) if subject.python and has_tables else "",
+        harmless=in_report_order(harmless),
     )
 
 

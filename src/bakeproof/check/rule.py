@@ -40,6 +40,8 @@ class Result:
     # Rows for the report's tables.
     devices: Sequence[DeviceSupport] = ()
     features: Sequence[Feature] = ()
+    # The modules and libraries that the trials of those features loaded.
+    loaded: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,11 @@ class Need:
     features: str  # a glob
     modules: tuple[str, ...]  # it takes the first that is installed
     install: str  # what would add it
+    opens: tuple[str, ...] = ()  # globs of the plugins that its compiled code opens, once in use
 
+
+# vLLM's backend, and UCX's transports for GPU memory and for RDMA.
+_NIXL_PLUGINS = ("libplugin_UCX.so", "libuc?_cuda.so*", "libuct_ib.so*", "libuct_ib_mlx5.so*")
 
 # The first row that fits a feature counts.
 NEEDS = (
@@ -19,7 +23,7 @@ NEEDS = (
     Need("video", ("cv2",), "opencv-python-headless"),
     Need("video:torchcodec", ("torchcodec.decoders",), "torchcodec and FFmpeg"),
     Need("ray", ("ray",), "ray"),
-    Need("connector:Nixl*", ("nixl._api", "nixl_rocm._api", "rixl._api"), "nixl"),
+    Need("connector:Nixl*", ("nixl._api", "nixl_rocm._api", "rixl._api"), "nixl", _NIXL_PLUGINS),
     Need("connector:Mooncake*Store*", ("mooncake.store",), "mooncake-transfer-engine"),
     Need("connector:Mooncake*", ("mooncake.engine",), "mooncake-transfer-engine"),
     Need("connector:LMCacheConnectorV1", ("lmcache.integration.vllm.vllm_v1_adapter",), "lmcache"),
@@ -35,6 +39,13 @@ NEEDS = (
     Need("load-format:runai_streamer*", ("runai_model_streamer",), "vllm[runai]"),
     Need("load-format:tensorizer", ("tensorizer",), "vllm[tensorizer]"),
 )
+
+# A plugin adds a feature to one of these groups by deriving a class from vLLM's, with no registry.
+PLUGIN_BASES = {
+    "AttentionBackend": "attention",
+    "GPUModelRunner": "model-runner",
+    "OffloadingSpec": "offloading",
+}
 
 
 def need_of(feature: str) -> Need | None:

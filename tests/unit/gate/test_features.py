@@ -130,7 +130,7 @@ def test_a_required_feature_that_is_broken_misspelt_or_unchecked(gate):
     assert sum("the required feature" in line for line in report.not_checked) == 2
 
 
-def test_findings_stand_under_their_feature_and_the_rest_shrink_to_a_count(gate):
+def test_findings_stand_under_their_feature(gate):
     cause = finding(message="libgone not found", symptoms=("libgone.so.1",))
     idle = [finding(message=f"lib{number} not found") for number in range(5)]
     others = [*idle, finding("user", "a home is closed")]
@@ -139,10 +139,9 @@ def test_findings_stand_under_their_feature_and_the_rest_shrink_to_a_count(gate)
     report = gate(findings=warnings)
     text, page = render_text(report), render_html(report)
     assert text.index("Skewed:") < text.index("libgone not found") < text.index("lazy-one")
-    assert "5 warnings tied to no feature: 5 library" in text
+    assert "libgone not found" not in text.partition("\n\n")[2]
     assert "a home is closed" in text
-    assert "lib4" not in text
-    assert "lib4" in render_text(report, everything=True)
+    assert "lib4" in text
     assert page.index("<h2>Features") < page.index("libgone not found") < page.index("<h2>Warn")
 
     [error] = gate("connector:Skewed", findings=warnings).errors

@@ -9,10 +9,11 @@ from bakeproof.check.report.junit import render_junit
 from bakeproof.check.report.model import Report, dump_report, parse_report
 from bakeproof.check.report.text import render_text
 from bakeproof.contract.model import Relink
-from bakeproof.core.support import DeviceStatus, DeviceSupport, Feature, FeatureStatus
+from bakeproof.core.support import DeviceStatus, DeviceSupport, Feature, FeatureStatus, FirstStart
 from support.gate import contract, finding
 
 HOSTILE = "\"'><script>x</script>]]>&\x1b[2J\x00\udcff\u202e\nOK  forged"
+HOSTILE_START = FirstStart(True, downloads=(HOSTILE,))
 HOSTILE_REPORT = Report(
     HOSTILE,
     "given",
@@ -35,13 +36,17 @@ HOSTILE_REPORT = Report(
     passed=(HOSTILE,),
     not_checked=(HOSTILE,),
     sizes=((HOSTILE, 5),),
-    devices=tuple(DeviceSupport(HOSTILE, status, HOSTILE) for status in DeviceStatus),
+    devices=tuple(
+        DeviceSupport(HOSTILE, status, HOSTILE, first_start=HOSTILE_START)
+        for status in DeviceStatus
+    ),
     features=(
         Feature(HOSTILE, FeatureStatus.BROKEN, HOSTILE),
         *(Feature(f"model:{HOSTILE}{n}", FeatureStatus.WORKS, HOSTILE) for n in range(20)),
     ),
     driver=HOSTILE,
     patches=((HOSTILE, HOSTILE),),
+    harmless=(finding(message=HOSTILE, package=HOSTILE, severity=Severity.WARNING),),
 )
 ERROR = finding(chain=("app", "/app/x.so"), details=(("searched", "/lib"),))
 WARNINGS = tuple(finding(message=f"lib{n} not found", severity=Severity.WARNING) for n in range(40))
@@ -137,3 +142,14 @@ def test_a_hostile_name_stays_text_in_the_page():
     assert source.isascii()
     assert "script" not in page.tags
     assert "<script>x</script>" in page.text
+
+
+def test_devices_that_start_alike_share_a_row():
+    starts = {"a100": FirstStart(True), "t4": FirstStart(False), "h100": FirstStart(True)}
+    rows = (DeviceSupport(n, DeviceStatus.SUPPORTED, first_start=s) for n, s in starts.items())
+    report = Report("image", "given", devices=tuple(rows))
+    text = render_text(report)
+    assert text.count("first start") == 2
+    assert f"a100, h100: {starts['a100'].summary}\n" in text
+    assert "t4: not in DEVICES" in text
+    assert render_html(report).count(f"First start: {starts['a100'].summary}") == 2

@@ -46,10 +46,12 @@ def test_a_dependency_counts_where_required_code_loads_it(site, check):
 
 def test_the_calls_of_a_small_dependency_count_too(site, check):
     install(site, "plugin", files={"plugin.py": BAD_CALL})
-    install(site, "app", files={"app.py": "import plugin"}, requires=["plugin"])
+    install(site, "app", files={"app.py": "import plugin\nplugin.go()"}, requires=["plugin"])
     sole_error(check("app"))
-    install(site, "plugin", files={"plugin.py": BAD_CALL.replace("go", "_never_used")})
-    sole_warning(check("app"))
+    install(site, "app", files={"app.py": "import plugin"}, requires=["plugin"])
+    for name in ("never_used", "_never_used"):
+        install(site, "plugin", files={"plugin.py": BAD_CALL.replace("go", name)})
+        sole_warning(check("app"))
 
 
 @pytest.mark.parametrize(
@@ -85,18 +87,23 @@ def test_an_override_counts_for_less_where_a_large_host_may_not_make_the_call(si
     sole_warning(check("plugin"))
 
 
+@pytest.mark.parametrize("caller", ["run", "_run"])
 @pytest.mark.parametrize(
-    ("caller", "own", "count"),
+    ("start", "own", "count"),
     [
-        ("run", "pass", 1),
-        ("run", "self.step()", 0),
-        ("_run", "pass", 1),
-        ("_run", "self.step()", 0),
-        ("_run", "self.step(); self._run()", 1),
+        ("pass", "pass", 1),
+        ("pass", "self.step()", 0),
+        ("self.CALLER()", "pass", 1),
+        ("self.CALLER()", "self.step()", 0),
+        ("self.CALLER()", "self.step(); self.CALLER()", 1),
     ],
 )
-def test_a_plugin_that_drives_its_own_override_of_a_large_host(site, check, caller, own, count):
+def test_a_plugin_that_drives_its_own_override_of_a_large_host(
+    site, check, caller, start, own, count
+):
     host = f"class C:\n    def step(self, a): pass\n    def {caller}(self): self.step(1)"
+    host += f"\n    def start(self): {start.replace('CALLER', caller)}"
+    own = own.replace("CALLER", caller)
     padding = {name.replace("plugin", "host"): "" for name in PADDING}
     install(site, "host", "2.0", {"host/__init__.py": host} | padding)
     plugin = f"import host\nclass P(host.C):\n    def step(self): pass\n    def go(self): {own}"

@@ -15,7 +15,7 @@ VLLM = {
     f"{MODELS}/registry.py": "from . import interfaces\n"
     "MODELS = {'A': ('a', 'A'), 'Alias': ('a', 'A'), 'B': ('b', 'B')}",
     f"{MODELS}/interfaces.py": "",
-    f"{MODELS}/a.py": "def tower():\n    from . import vision\n    import helper",
+    f"{MODELS}/a.py": "def tower():\n    from . import vision\n    import helper\n    helper.load()",
     f"{MODELS}/b.py": "",
     f"{MODELS}/vision.py": "",
     f"{CONNECTORS}/factory.py": "register('A', 'vllm.distributed.kv_transfer.kv_connector.a')\n"
@@ -30,7 +30,7 @@ VLLM = {
 def checker(root, broken):
     site = fake_python(root)
     install(site, "host", files={"host.py": ""})
-    install(site, "helper", files={"helper.py": FAULT if broken == "helper" else ""})
+    install(site, "helper", files={"helper.py": FAULT if broken == "helper" else "load = print"})
     files = {path: FAULT if path == broken else text for path, text in VLLM.items()}
     install(site, "vllm", files=files, requires=["host", "helper"])
     return lambda **contract: findings_in(root, {}, "vllm", **contract)

@@ -9,6 +9,7 @@ from bakeproof.check.finding import Finding, Severity
 from bakeproof.check.report.lines import CONTRACT_ORIGINS, counted, labelled_lines, tally
 from bakeproof.check.report.model import Report
 from bakeproof.check.report.tables import FeatureRow, feature_rows
+from bakeproof.core.support import DeviceSupport
 from bakeproof.core.text import human_size, printable
 
 _LARGEST_PACKAGES = 20
@@ -71,6 +72,7 @@ def render_html(report: Report) -> str:
         _findings("Errors", report.errors),
         _items("Not checked", report.not_checked),
         _findings("Warnings", tuple(one for one in report.warnings if not one.features)),
+        _findings("Harmless here", report.harmless),
         _findings("Waived", report.waived),
         _items("Probes that passed", report.passed),
         _sizes(report.sizes),
@@ -99,8 +101,13 @@ def _rows(rows: Iterable[tuple[str, str, str]]) -> str:
 
 
 def _devices(report: Report) -> str:
-    rows = [(row.name, row.status.value, _text(row.reason)) for row in report.devices]
+    rows = [(row.name, row.status.value, _about_device(row)) for row in report.devices]
     return f"<h2>Devices</h2>\n{_rows(rows)}" if rows else ""
+
+
+def _about_device(row: DeviceSupport) -> str:
+    start = f"<br>First start: {_text(row.first_start.summary)}" if row.first_start else ""
+    return _text(row.reason) + start
 
 
 def _features(report: Report) -> str:

@@ -18,7 +18,7 @@ def render_junit(report: Report) -> str:
         names = {"classname": f"bakeproof.{printable(group)}", "name": printable(title)}
         return ElementTree.SubElement(suite, "testcase", names)
 
-    for finding in report.findings:
+    for finding in (*report.findings, *report.harmless):
         tag = "failure" if finding.severity is Severity.ERROR else "skipped"
         message = printable(f"{finding.severity.value}: {finding.message}")
         result = ElementTree.SubElement(case(finding.check, titled(finding)), tag, message=message)

@@ -22,7 +22,8 @@ def tally(report: Report) -> str:
         counted(len(report.errors), "error"),
         counted(len(report.warnings), "warning"),
     )
-    return f"{errors}, {warnings}, {len(report.waived)} waived"
+    harmless = f", {len(report.harmless)} harmless" if report.harmless else ""
+    return f"{errors}, {warnings}, {len(report.waived)} waived{harmless}"
 
 
 def titled(finding: Finding) -> str:

@@ -45,6 +45,7 @@ class Report:
     driver: str = ""  # the oldest that the image accepts, in words
     patches: tuple[tuple[str, str], ...] = ()  # each that it carries, with its description
     fingerprint: str = ""  # of the Python distributions that the tables hold for
+    harmless: tuple[Finding, ...] = ()  # warnings that cost nothing, and so are not in `findings`
 
     @property
     def is_inconclusive(self) -> bool:
@@ -86,6 +87,7 @@ def dump_report(report: Report) -> str:
         "contract": report.contract,
         "summary": {level.value: len(report.with_severity(level)) for level in Severity},
         "findings": [finding_row(finding) for finding in report.findings],
+        "harmless": [finding_row(finding) for finding in report.harmless],
         "passed": report.passed,
         "not_checked": report.not_checked,
         "sizes": [{"package": name, "bytes": size} for name, size in report.sizes],
@@ -134,6 +136,7 @@ def parse_report(data: str | bytes, source: str) -> Report:
                 (str(row["name"]), str(row["description"])) for row in document.get("patches", ())
             ),
             fingerprint=str(document.get("fingerprint", "")),
+            harmless=tuple(map(parse_finding, document.get("harmless", ()))),
         )
     except (
         ValueError,

@@ -57,6 +57,15 @@ def _row(title: str, features: Sequence[Feature], report: Report) -> FeatureRow:
     return FeatureRow(title, features[0].status, names, features[0].reason, findings)
 
 
+def first_starts(report: Report) -> list[tuple[str, str]]:
+    """A row for the devices whose first start goes alike."""
+    alike: dict[str, list[str]] = {}
+    for row in report.devices:
+        if row.first_start:
+            alike.setdefault(row.first_start.summary, []).append(row.name)
+    return [("first start", f"{', '.join(names)}: {summary}") for summary, names in alike.items()]
+
+
 def device_summary(report: Report) -> list[tuple[str, str]]:
     """Each status with its devices. Those that are supported share a row."""
     supported = [row.name for row in report.devices if row.status is DeviceStatus.SUPPORTED]

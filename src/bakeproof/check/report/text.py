@@ -6,16 +6,14 @@ from collections.abc import Sequence
 from bakeproof.check.finding import Finding, Severity
 from bakeproof.check.report.lines import CONTRACT_ORIGINS, counted, labelled_lines, tally, titled
 from bakeproof.check.report.model import Report
-from bakeproof.check.report.tables import device_summary, feature_rows
-from bakeproof.core.support import FeatureStatus
+from bakeproof.check.report.tables import device_summary, feature_rows, first_starts
 from bakeproof.core.text import printable, table
 
 # With more than this, warnings would bury the errors.
 _FULL_WARNINGS = 3
 _LISTED_WARNINGS = 10
-# What these checks infer from files shrinks to a count, where every feature has had its trial.
-_INFERRING_CHECKS = ("library", "symbol", "runpath", "files", "call", "import")
 _SHOW_ALL = "(--all shows every warning in full)"
+_SHOW_WHY = "(--all says why)"
 
 
 def render_text(report: Report, everything: bool = False) -> str:
@@ -23,12 +21,13 @@ def render_text(report: Report, everything: bool = False) -> str:
     if everything:
         blocks += map(describe, report.waived)
         blocks.append("\n".join(f"passed  {printable(label)}" for label in report.passed))
+        blocks += (describe(finding, "harmless") for finding in report.harmless)
+    elif report.harmless:
+        blocks.append(_harmless_count(report.harmless))
     if everything or len(report.warnings) <= _FULL_WARNINGS:
         blocks += map(describe, report.warnings)
-    elif any(feature.status is FeatureStatus.WORKS for feature in report.features):
-        blocks.append(_beside_features(report.warnings))
-    else:
-        blocks.append(_summary(report.warnings))
+    else:  # Those that cost a feature stand under it.
+        blocks.append(_summary([finding for finding in report.warnings if not finding.features]))
     blocks.append("\n".join(f"not checked  {printable(gap)}" for gap in report.not_checked))
     blocks += map(describe, report.errors)
     if any(finding.code for finding in report.errors):
@@ -55,21 +54,17 @@ def _features(report: Report, everything: bool) -> str:
     return _titled_table("Features", rows)
 
 
-def _beside_features(warnings: tuple[Finding, ...]) -> str:
-    """Those that cost a feature stand under it."""
-    rest = [finding for finding in warnings if not finding.features]
-    lines = [_one_line(finding) for finding in rest if finding.check not in _INFERRING_CHECKS]
-    inferred = Counter(finding.check for finding in rest if finding.check in _INFERRING_CHECKS)
-    if inferred:
-        counts = ", ".join(f"{number} {check}" for check, number in inferred.items())
-        lines.append(f"{counted(inferred.total(), 'warning')} tied to no feature: {counts}")
-    return "\n".join([*lines, _SHOW_ALL])
+def _harmless_count(harmless: tuple[Finding, ...]) -> str:
+    packages = sorted({printable(finding.package or finding.path) for finding in harmless})
+    count = counted(len(harmless), "finding")
+    return f"harmless  {count} that nothing here runs into, in {', '.join(packages)} {_SHOW_WHY}"
 
 
 def _devices(report: Report, everything: bool) -> str:
     rows = device_summary(report)
     if everything:
         rows = [(row.status.value, f"{row.name}: {row.reason}") for row in report.devices]
+    rows += first_starts(report)
     if rows and report.driver:
         rows.append(("driver", report.driver))
     return _titled_table("Devices", rows)
@@ -79,16 +74,16 @@ def _titled_table(title: str, rows: Sequence[Sequence[str]]) -> str:
     return f"{title}\n{table([('', *row) for row in rows])}" if rows else ""
 
 
-def describe(finding: Finding) -> str:
-    lines, previous = [_headline(finding, finding.message)], None
+def describe(finding: Finding, level: str = "") -> str:
+    lines, previous = [_headline(finding, finding.message, level)], None
     for label, text in labelled_lines(finding):
         lines.append(f"  {'' if label == previous else label:<9}  {text}")
         previous = label
     return "\n".join(lines)
 
 
-def _headline(finding: Finding, title: str) -> str:
-    return f"{finding.severity.value}  {printable(finding.check)}  {printable(title)}"
+def _headline(finding: Finding, title: str, level: str = "") -> str:
+    return f"{level or finding.severity.value}  {printable(finding.check)}  {printable(title)}"
 
 
 def _one_line(finding: Finding) -> str:
@@ -96,7 +91,7 @@ def _one_line(finding: Finding) -> str:
     return _headline(finding, titled(finding) + code)
 
 
-def _summary(warnings: tuple[Finding, ...]) -> str:
+def _summary(warnings: Sequence[Finding]) -> str:
     # A lapsed waiver or a patch left out asks for action, so those come first.
     ordered = sorted(warnings, key=lambda finding: finding.check not in ("waiver", "patch"))
     lines = [_one_line(finding) for finding in ordered[:_LISTED_WARNINGS]]

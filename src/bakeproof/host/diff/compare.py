@@ -111,7 +111,7 @@ def _read(docker: Docker, name: str, check: bool) -> Contents:
             python_packages(files, image_id),
             system_packages(files),
             {entry.label: entry.sha256 for entry in stored_patches(files)},
-            report.findings if report else None,
+            (*report.findings, *report.harmless) if report else None,
             _settings(Config.from_docker(description)),
             {row.name: row.status.value for row in report.features} if report else {},
             {row.name: row.status.value for row in report.devices} if report else {},

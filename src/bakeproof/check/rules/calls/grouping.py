@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from bakeproof.check.finding import Finding, Severity
+from bakeproof.check.finding import Finding, Severity, Site
 from bakeproof.check.policy.waivers import covers
 from bakeproof.check.rules.calls.gaps import Gap
 from bakeproof.check.rules.calls.incompatibility import Incompatibility
@@ -53,7 +53,8 @@ def _joined(findings: list[Finding]) -> Finding:
     first, *rest = findings
     also = (("also", f"{one.message} ({one.path})") for one in rest)
     symptoms = dict.fromkeys(symptom for one in findings for symptom in one.symptoms)
-    return replace(first, details=(*first.details, *also), symptoms=tuple(symptoms))
+    sites = tuple(site for one in findings for site in one.sites)
+    return replace(first, details=(*first.details, *also), symptoms=tuple(symptoms), sites=sites)
 
 
 def _finding(
@@ -96,4 +97,17 @@ def _finding(
         tuple(dict.fromkeys(symptom for fault in faults for symptom in fault.symptoms)),
         code=first.code.name,
         package=owner.name if owner else "",
+        sites=tuple(_site(fault, reach) for fault in faults),
     )
+
+
+def _site(fault: Incompatibility, reach: Reach) -> Site:
+    """A fault that may never arise is left to the trials, which load the code or don't."""
+    if reach.is_never_called(fault):
+        return Site("", f"nothing calls {fault.function}, the function that holds it")
+    if fault.doubtful and (caller := fault.called_from):
+        if caller.package not in reach.named:
+            return Site(caller.file or "", f"no trial loads {caller.name}, which makes the call")
+    elif fault.doubtful and not fault.function:
+        return Site(fault.module.file or "", stops_loading=True)
+    return Site(fault.module.file or "")

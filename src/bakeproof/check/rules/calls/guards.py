@@ -34,8 +34,8 @@ def survived_under(node: ast.With | ast.AsyncWith) -> set[str]:
 
 
 def is_only_tried(module: PythonModule, function: str, exception: str) -> bool:
-    """Whether a private function is used, and only inside a `try` that survives the exception."""
-    uses = len(re.findall(rf"\b{function}\b", module.text)) - 1 if function[:1] == "_" else 0
+    """Whether its module uses the function, and only inside a `try` that survives the exception."""
+    uses = len(re.findall(rf"\b{function}\b", module.text)) - 1 if function else 0
     tried = {
         part
         for node in (module.source.nodes() if uses and module.source else ())

@@ -371,7 +371,9 @@ class Inspector:
             return Gap.EXCUSED, "a version test keeps it from running"
         if guard is not Guard.NONE:
             return Gap.UNDECIDED, "it is under a test of a version, or of what is present"
-        if guards.is_only_tried(self._module, place.function, error):
+        module, modules = self._module, self._resolver.modules
+        is_tried = guards.is_only_tried(module, place.function, error)
+        if is_tried and not modules.is_mentioned_outside(module, place.function):
             return Gap.EXCUSED, f"{error} is caught around every call of {place.function}"
         return None
 

@@ -63,6 +63,7 @@ class PythonModule:
         self._python = python
         self.name = found.name
         self.file = found.file
+        self.is_source = (found.file or "").endswith(".py")
         self.folders = found.folders
         self.package = package  # its distribution, or else its top-level name
         self.parent = self.name if self.folders else self.name.rpartition(".")[0]
@@ -85,7 +86,7 @@ class PythonModule:
 
     @cached_property
     def source(self) -> Source | None:
-        if not (self.file or "").endswith(".py"):
+        if not self.is_source:
             return None
         data = read_bytes(self._python.root, self.file or "", MAX_SOURCE_BYTES + 1)
         status = None if data else self._python.root.stat(self.file or "")
@@ -154,6 +155,7 @@ class Modules:
         self._by_name: dict[str, PythonModule | None] = {}
         self._loaded: dict[Imported, PythonModule | None] = {}
         self._in_step_with: dict[str, frozenset[str]] = {}
+        self._mentioned: dict[tuple[PythonModule, str], bool] = {}
         self._stdlib = f"{python.install.stdlib}/"
 
     def __iter__(self) -> Iterator[PythonModule]:
@@ -198,6 +200,15 @@ class Modules:
         is_stub = "def " not in module.text and "class " not in module.text
         return is_stub and re.search(rf"""["'.]{re.escape(name)}["']""", parent.text) is not None
 
+    def is_mentioned_outside(self, module: PythonModule, name: str) -> bool:
+        """Whether another module, of those that have been asked for so far, holds the word."""
+        if (module, name) not in self._mentioned:
+            word = re.compile(rf"\b{re.escape(name)}\b")
+            sources = (one for one in self if one is not module and one.is_source)
+            texts = (one.raw_text() for one in sources)
+            self._mentioned[module, name] = any(name in t and word.search(t) for t in texts)
+        return self._mentioned[module, name]
+
     def is_small(self, package: str) -> bool:
         found = self.python.distribution(package)
         return found is None or sum(file.endswith(".py") for file in found.files) <= SMALL_PACKAGE
@@ -241,7 +252,7 @@ class Modules:
             module = self.get(pending.pop())
             if module is None:
                 continue
-            if module.package == package and (module.file or "").endswith(".py"):
+            if module.package == package and module.is_source:
                 yield module
             for folder in module.folders:
                 real = self.python.root.resolve(folder)

@@ -1,15 +1,16 @@
 """Finds overrides that can't take a call which the base class's own package makes.
 
 A call counts if it is on `self`, on an annotated parameter, or by a name that only that hierarchy
-defines. With a large base package it is a warning, unless a public method of the base makes it.
-Such a package's call on `self` is left undecided where the plugin shows signs of replacing the code
-that leads there: see `_may_be_bypassed`.
+defines. With a large base package it is a warning, unless it is made by a method of the base
+that others call, and not only the class itself. Such a package's call on `self` is left undecided
+where the plugin shows signs of replacing the code that leads there: see `_may_be_bypassed`.
 """
 
 import ast
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from bakeproof.check.rules.calls import codes
@@ -63,13 +64,18 @@ def _first_fault(resolver: Resolver, override: _Override, uses: "_Uses") -> Inco
     gaps = resolver.modules.gaps
     host_is_small = resolver.modules.is_small(override.base.module.package)
     for call in uses.calls_reaching(override):
-        fault = _fault(override, call, host_is_small)
-        if fault and _only_raises(override.own):
+        if (fault := _fault(override, call)) is None:
+            continue
+        if _only_raises(override.own):
             gaps.add(Gap.EXCUSED, fault.place, "the override refuses every call anyway")
-        elif fault and not host_is_small and _may_be_bypassed(resolver, override, call):
-            gaps.add(Gap.UNDECIDED, fault.place, f"its package may never run {call.caller}")
-        elif fault:
-            return fault
+            continue
+        if host_is_small or not call.on_self:
+            return replace(fault, doubtful=not host_is_small)
+        # A plugin of a large host often replaces the very code that leads to an inner method.
+        is_inner = uses.is_called_only_on_self(call.caller)
+        if not _may_be_bypassed(resolver, override, call, is_inner):
+            return replace(fault, doubtful=is_inner)
+        gaps.add(Gap.UNDECIDED, fault.place, f"its package may never run {call.caller}")
     return None
 
 
@@ -80,18 +86,16 @@ def _only_raises(function: Function) -> bool:
     return len(statements) == 1 and isinstance(statements[0], ast.Raise)
 
 
-def _may_be_bypassed(resolver: Resolver, override: _Override, call: _Call) -> bool:
+def _may_be_bypassed(resolver: Resolver, override: _Override, call: _Call, is_inner: bool) -> bool:
     """Whether the plugin calls the method itself, in place of the base's method that does.
 
-    The signs are a private caller that the plugin never calls, or a call of its own that only the
+    The signs are an inner caller that the plugin never calls, or a call of its own that only the
     override takes.
     """
     package, name = override.own.module.package, override.own.node.name
-    if not call.on_self:
-        return False
     own_uses = _Uses(resolver, package, {name, call.caller})
     own_calls = list(own_uses.calls_of(name))
-    if call.caller.startswith("_") and not call.caller.endswith("__"):
+    if is_inner:
         return bool(own_calls) and not any(own_uses.calls_of(call.caller))
     return any(override.base_signature.mismatch(one.arguments) for one in own_calls)
 
@@ -128,7 +132,7 @@ def _narrower_overrides(resolver: Resolver, cls: Class) -> Iterator[_Override]:
                 yield _Override(cls, own, mine, base, theirs)
 
 
-def _fault(override: _Override, call: _Call, host_is_small: bool) -> Incompatibility | None:
+def _fault(override: _Override, call: _Call) -> Incompatibility | None:
     mismatch = override.signature.mismatch(call.arguments)
     if mismatch is None or override.base_signature.mismatch(call.arguments):
         return None
@@ -152,8 +156,6 @@ def _fault(override: _Override, call: _Call, host_is_small: bool) -> Incompatibi
         ((override.cls.node.name, name),),
         called_from=call.module,
         overridden=override.base.name,
-        # A plugin of a large host often replaces the very code that makes the call.
-        doubtful=not (host_is_small or (call.on_self and not call.caller.startswith("_"))),
     )
 
 
@@ -162,6 +164,7 @@ class _Uses:
 
     def __init__(self, resolver: Resolver, package: str, names: set[str]) -> None:
         self._resolver = resolver
+        self._package = package
         self._conditions = Conditions(resolver.modules)
         self._callers: dict[str, list[PythonModule]] = defaultdict(list)
         self._definers: dict[str, list[PythonModule]] = defaultdict(list)
@@ -193,6 +196,10 @@ class _Uses:
 
     def calls_of(self, name: str) -> Iterator[_Call]:
         return (call for module in self._callers[name] for call in self._calls_in(module, name))
+
+    def is_called_only_on_self(self, name: str) -> bool:
+        calls = list(_Uses(self._resolver, self._package, {name}).calls_of(name))
+        return bool(calls) and all(call.on_self for call in calls)
 
     def overrides(self, base: Class, name: str) -> bool:
         classes = self._resolver.classes

@@ -21,6 +21,7 @@ from bakeproof.check.rules.calls.feature_modules import modules_of_feature
 from bakeproof.check.rules.calls.gaps import Gap
 from bakeproof.check.rules.calls.incompatibility import Incompatibility
 from bakeproof.check.rules.calls.modules import STDLIB, Modules, PythonModule
+from bakeproof.check.rules.calls.origins import FunctionNode
 from bakeproof.check.rules.required_packages import Required
 from bakeproof.profiles.optional_parts import OptionalPart, optional_part_of
 
@@ -84,6 +85,18 @@ class Reach:
         is_required = self._depends_on(module.package, fault.target.package)
         return not is_required and self.optional_part(fault) is None
 
+    def is_never_called(self, fault: Incompatibility) -> bool:
+        """Whether it is in a dependency's plain function that no other line mentions."""
+        module, name = fault.module, fault.function
+        if module.package in self.named or len(re.findall(rf"\b{name}\b", module.text)) != 1:
+            return False
+        outline = module.outline() or ()
+        plain = (one for one in outline if isinstance(one, FunctionNode) and not one.decorator_list)
+        is_hook = name in ("__getattr__", "__dir__")  # Python calls these.
+        if is_hook or all(function.name != name for function in plain):
+            return False
+        return not self._modules.is_mentioned_outside(module, name)
+
     def _why_optional(self, fault: Incompatibility) -> str | None:
         module, caller, is_small = fault.module, fault.called_from, self._modules.is_small
         if fault.doubtful:
@@ -96,15 +109,7 @@ class Reach:
             return "no required code loads the caller"
         if self.is_unused_integration(fault):
             return "it is an optional integration that nothing loads"
-        if module not in self._in_use and not is_small(module.package):
-            return None
-        if module.package in self.named or not fault.function.startswith("_"):
-            return None
-        siblings = (other for other in self.required if other.package == module.package)
-        mentions = sum(other.text.count(fault.function) for other in siblings)
-        if mentions > 1 or fault.function.endswith("__"):
-            return None
-        return "it is in a dependency's private function that nothing mentions"
+        return "nothing calls its function" if self.is_never_called(fault) else None
 
     def chain(self, module: PythonModule) -> tuple[str, ...]:
         names: list[str] = []

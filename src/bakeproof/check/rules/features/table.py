@@ -12,6 +12,7 @@ from bakeproof.check.probes.device_evidence import device_evidence
 from bakeproof.check.probes.probe import Outcome
 from bakeproof.check.probes.tracebacks import Frame, Raised, steady
 from bakeproof.check.rules.features.platform_branches import depends_on_platform
+from bakeproof.check.rules.features.plugins import is_vllm_or_plugin
 from bakeproof.check.rules.features.trials import MARK
 from bakeproof.core.support import Feature, FeatureStatus
 from bakeproof.profiles.features import need_of
@@ -25,7 +26,8 @@ class NoTable(Exception):
     """The trials couldn't be made. The message says why."""
 
 
-def read_table(subject: Subject, outcome: Outcome) -> list[Feature]:
+def read_table(subject: Subject, outcome: Outcome) -> tuple[list[Feature], frozenset[str]]:
+    """The features, and the modules and libraries that their trials loaded."""
     found = re.search(rf"^{MARK}(\S+)$", outcome.output, re.MULTILINE)
     if found is None:
         how = "ran out of time" if outcome.status is None else f"ended with status {outcome.status}"
@@ -37,7 +39,8 @@ def read_table(subject: Subject, outcome: Outcome) -> list[Feature]:
             start = _feature(subject, "vllm", reply["start"])
             is_fault = start.status is not FeatureStatus.NOT_CHECKED
             raise NoTable(f"vLLM can't be imported: {start.reason}" if is_fault else start.reason)
-        return [_feature(subject, name, row) for name, row in reply["rows"].items()]
+        table = [_feature(subject, name, row) for name, row in reply["rows"].items()]
+        return table, frozenset(map(str, reply["loaded"]))
     except (ValueError, LookupError, TypeError, AttributeError, zlib.error) as error:
         raise NoTable(f"the probe's reply is damaged ({type(error).__name__})") from None
 
@@ -72,10 +75,7 @@ def _feature(subject: Subject, name: str, row: dict[str, Any]) -> Feature:
 def _is_vllm_s(subject: Subject, file: str) -> bool:
     """What vLLM or a plugin imports may be optional. What another package imports, it needs."""
     owner = subject.python.owner(file) if subject.python and file else None
-    if owner is None:
-        return True
-    is_plugin = any(point.group.startswith("vllm.") for point in owner.entry_points)
-    return is_plugin or "vllm" in owner.top_level
+    return owner is None or is_vllm_or_plugin(owner)
 
 
 def _resolved(subject: Subject, files: list[str]) -> tuple[str, ...]:

@@ -1,10 +1,12 @@
 """Tries each of vLLM's features. Runs as `python -c` on the image's Python, and needs nothing else.
 
-Its argument is JSON: `needs`, each a glob with its modules, and `seconds` for one trial. vLLM is
-imported once. The trials run in a child, which is replaced if one of them kills it.
+Its argument is JSON: `needs`, each a glob with its modules; `classes`, the features that plugins
+add; `extensions`, their compiled modules; and `seconds` for one trial. vLLM is imported once. The
+trials run in a child, which is replaced if one of them kills it.
 """
 
 import base64
+import contextlib
 import gc
 import importlib
 import importlib.util
@@ -20,10 +22,13 @@ import zlib
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from functools import partial
+from types import ModuleType
 from typing import Any
 
 MARK = "bakeproof-features:"
 MAX_DEATHS = 5
+# Only the last 128 KiB of a probe's output is read.
+MAX_REPLY_BYTES = 120_000
 
 # It returns the class or module that implements the feature.
 Trial = Callable[[], Any]
@@ -64,6 +69,15 @@ def load_formats() -> dict[str, Trial]:
 def models() -> dict[str, Trial]:
     registered = find("vllm.model_executor.models.registry:ModelRegistry.models")
     return {name: model.load_model_cls for name, model in registered.items()}
+
+
+def offloading() -> dict[str, Trial]:
+    return dict(find("vllm.v1.kv_offload.factory:OffloadingSpecFactory._registry"))
+
+
+def tokenizers() -> dict[str, Trial]:
+    registry = find("vllm.tokenizers.registry:TokenizerRegistry")
+    return {name: partial(registry.load_tokenizer_cls, name) for name in registry.tokenizers}
 
 
 def parsers(kind: str, *managers: str) -> dict[str, Trial]:
@@ -117,6 +131,7 @@ def video(**options: str) -> Any:
 
 REGISTRIES: dict[str, Callable[[], dict[str, Trial]]] = {
     "connector": connectors,
+    "offloading": offloading,
     "structured-output": structured_outputs,
     "load-format": load_formats,
     "tool-parser": partial(
@@ -126,6 +141,7 @@ REGISTRIES: dict[str, Callable[[], dict[str, Trial]]] = {
         "vllm.entrypoints.openai.tool_parsers:ToolParserManager",
     ),
     "reasoning-parser": partial(parsers, "reasoning", "vllm.reasoning:ReasoningParserManager"),
+    "tokenizer": tokenizers,
     "model": models,
 }
 SINGLE: dict[str, Trial] = {
@@ -192,6 +208,15 @@ def attempt(trial: Trial, modules: list[str]) -> Row:
         return failure(error)
 
 
+def loaded_files() -> set[str]:
+    """The modules and libraries of this process. A lazy module isn't woken."""
+    modules = (one for one in list(sys.modules.values()) if issubclass(type(one), ModuleType))
+    files = {object.__getattribute__(one, "__dict__").get("__file__") for one in modules}
+    with contextlib.suppress(OSError), open("/proc/self/maps", errors="replace") as maps:
+        files.update(line[line.find("/") : -1] for line in maps if ".so" in line)
+    return {file for file in files if isinstance(file, str)}
+
+
 def work(trials: dict[str, Trial], plan: dict[str, Any], pipe: int) -> None:
     with open(pipe, "w", buffering=1) as results:
         for name, trial in trials.items():
@@ -199,10 +224,17 @@ def work(trials: dict[str, Trial], plan: dict[str, Any], pipe: int) -> None:
             signal.signal(signal.SIGALRM, signal.SIG_DFL)
             signal.alarm(plan["seconds"])
             print(json.dumps(attempt(trial, next(needs, []))), file=results)
+        print(json.dumps(list(loaded_files())), file=results)
+        # These show whether a library that seems to be missing is loaded by then. They may crash.
+        for module in plan["extensions"]:
+            attempt(partial(find, module), [])
+            print(json.dumps(list(loaded_files())), file=results)
 
 
-def run_trials(trials: dict[str, Trial], plan: dict[str, Any]) -> dict[str, Row]:
+def run_trials(trials: dict[str, Trial], plan: dict[str, Any]) -> tuple[dict[str, Row], list[str]]:
+    """Each trial's row, and the files that the last child had loaded."""
     rows: dict[str, Row] = {}
+    loaded = sorted(loaded_files())
     for _ in range(MAX_DEATHS):
         left = {name: trial for name, trial in trials.items() if name not in rows}
         if not left:
@@ -221,8 +253,10 @@ def run_trials(trials: dict[str, Trial], plan: dict[str, Any]) -> dict[str, Row]
                 if not line:
                     break
             else:
+                loaded = sorted({file for line in results for file in json.loads(line)})
                 os.waitpid(child, 0)
-    return {name: rows.get(name, {"skipped": "too many trials had crashed"}) for name in trials}
+    skipped = {"skipped": "too many trials had crashed"}
+    return {name: rows.get(name, skipped) for name in trials}, loaded
 
 
 def death(wait_status: int, plan: dict[str, Any]) -> Row:
@@ -247,7 +281,16 @@ def examine(plan: dict[str, Any]) -> Row:
             trials |= {f"{group}:{name}": trial for name, trial in sorted(listing().items())}
         except BaseException as error:
             rows[group] = failure(error)
-    return {"rows": run_trials(trials, plan) | rows}
+    trials |= {name: partial(find, place) for name, place in plan["classes"].items()}
+    tried, loaded = run_trials(trials, plan)
+    return {"rows": tried | rows, "loaded": loaded}
+
+
+def packed(reply: Row) -> str:
+    """A probe's output is bounded, and there are hundreds of rows and thousands of files."""
+    text = base64.b64encode(zlib.compress(json.dumps(reply).encode(), 9)).decode()
+    is_too_long = len(text) > MAX_REPLY_BYTES and reply.get("loaded")
+    return packed({**reply, "loaded": []}) if is_too_long else text
 
 
 def main() -> None:
@@ -257,8 +300,7 @@ def main() -> None:
     channel, nowhere = os.dup(1), os.open(os.devnull, os.O_WRONLY)
     os.dup2(nowhere, 1)
     os.dup2(nowhere, 2)
-    # A probe's output is bounded, and there are hundreds of rows.
-    reply = base64.b64encode(zlib.compress(json.dumps(examine(plan)).encode())).decode()
+    reply = packed(examine(plan))
     with open(channel, "w") as stream:
         print(f"\n{MARK}{reply}", file=stream)
     os._exit(0)

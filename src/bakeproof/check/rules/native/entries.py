@@ -8,13 +8,13 @@ import string
 from dataclasses import dataclass, replace
 
 from bakeproof.check.image.scripts import interpreter_of
-from bakeproof.check.rules.native.import_order import ImportOrder
 from bakeproof.check.rules.native.inventory import Inventory
 from bakeproof.check.rules.required_packages import Required
 from bakeproof.core.image_text import read_bytes
 from bakeproof.elf.dynamic import Elf
 from bakeproof.elf.header import MAGIC
 from bakeproof.pyenv.distribution import Distribution
+from bakeproof.pyenv.module_names import module_name
 
 log = logging.getLogger(__name__)
 
@@ -50,10 +50,9 @@ class Entry:
 
 
 class Entries:
-    def __init__(self, inventory: Inventory, order: ImportOrder | None) -> None:
+    def __init__(self, inventory: Inventory) -> None:
         self._inventory = inventory
         self._subject = subject = inventory.subject
-        self._order = order
         self._python = python = subject.python
         required = Required(subject, python) if python else None
         self.required_modules = required.stated_modules if required else []
@@ -132,7 +131,7 @@ class Entries:
             return None
         owner = self._inventory.owners.of(path)
         need, chain = self._need_of(owner)
-        module = self._order.module_name(path) if self._order and name.endswith(".so") else None
+        module = module_name(self._python, path) if self._python and name.endswith(".so") else None
         if module and self._is_extension(path, module):
             return Entry(path, Kind.EXTENSION, need, (*chain, module), module)
         is_program = isinstance(elf, Elf) and (not elf.is_library or bool(elf.interpreter))
@@ -144,7 +143,9 @@ class Entries:
 
     def _is_extension(self, path: str, module: str) -> bool:
         stem = module.rpartition(".")[2]
-        if _TAGGED_EXTENSION.search(path) or stem.startswith("_"):
+        # Operator libraries such as torchvision's _C.so have no entry point, and are as essential.
+        is_linked_to = posixpath.basename(path) in self._inventory.needed_names
+        if _TAGGED_EXTENSION.search(path) or (stem.startswith("_") and not is_linked_to):
             return True
         elf = self._inventory.read(path)
         if not isinstance(elf, Elf):

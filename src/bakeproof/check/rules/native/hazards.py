@@ -3,10 +3,11 @@
 import fnmatch
 from collections.abc import Iterator
 
-from bakeproof.check.finding import Finding, Severity
+from bakeproof.check.finding import Finding, Severity, Site
 from bakeproof.check.rules.native import codes
 from bakeproof.check.rules.native.ld_cache import CACHE_PATH
 from bakeproof.check.rules.native.process import preloads
+from bakeproof.check.rules.native.spares import Spares
 from bakeproof.check.rules.native.survey import Survey
 from bakeproof.check.rules.native.toolkits import Mix
 from bakeproof.check.rules.native.wording import some
@@ -20,7 +21,7 @@ def unsafe_run_paths(survey: Survey) -> list[Finding]:
 
     Only the working directory, in a file that the contract lists or relinks, is an error.
     """
-    subject = survey.subject
+    subject, spares = survey.subject, Spares(survey)
     listed = set(map(subject.root.resolve, subject.contract.files))
     groups: dict[tuple[str, str, bool], list[tuple[str, str, str]]] = {}
     for path, elf in survey.inventory.files.items():
@@ -34,6 +35,7 @@ def unsafe_run_paths(survey: Survey) -> list[Finding]:
     findings = []
     for (_, danger, is_error), [(path, label, text), *others] in groups.items():
         also = [("also in", some(other[0] for other in others))] if others else []
+        paths = (path, *(other[0] for other in others))
         findings.append(
             Finding(
                 "runpath",
@@ -45,6 +47,7 @@ def unsafe_run_paths(survey: Survey) -> list[Finding]:
                 details=((label, text), *also),
                 code=codes.RUNPATH_UNSAFE.name,
                 package=survey.inventory.owners.name_of(path) or "",
+                sites=tuple(Site(one, spares.why_library_is_spare(one)) for one in paths),
             )
         )
     return findings

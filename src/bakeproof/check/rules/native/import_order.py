@@ -67,20 +67,6 @@ class ImportOrder:
         self._always: dict[str, set[str]] = {}
         self._stdlib = f"{python.install.stdlib}/"
 
-    def module_name(self, path: str) -> str | None:
-        """The name under which Python imports this very file, if it can."""
-        redirects = self._python.import_path.redirects
-        homes = [("", folder) for folder in self._python.search_path]
-        for prefix, folder in [*homes, *((f"{name}.", f) for name, f in redirects.items())]:
-            if path.startswith(f"{folder}/"):
-                *packages, file = path[len(folder) + 1 :].split("/")
-                stem = file.partition(".")[0]
-                parts = packages if stem == "__init__" else [*packages, stem]
-                name = (prefix + ".".join(parts)).rstrip(".")
-                if all(map(str.isidentifier, parts)) and self._python.find_module(name) == path:
-                    return name
-        return None
-
     def opened_by(self, module: str, *, whole: bool = False) -> Iterator[Opened]:
         """All that importing `module` may open. With `whole`, its functions run too."""
         walk = _Walk(module.partition(".")[0], set(), sure=False)

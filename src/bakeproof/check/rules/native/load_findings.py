@@ -3,7 +3,7 @@
 import fnmatch
 import posixpath
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 
 from bakeproof.check.finding import Code, ContractEdit, Finding, Severity
@@ -13,6 +13,7 @@ from bakeproof.check.rules.native.binding import Unbound
 from bakeproof.check.rules.native.diagnosis import Diagnoser, Diagnosis, package_of, searched
 from bakeproof.check.rules.native.process import EXECUTABLE_STACK, Loaded, LoadFailure
 from bakeproof.check.rules.native.relevance import RankedProblem, Relevance
+from bakeproof.check.rules.native.spares import Spares
 from bakeproof.check.rules.native.survey import Survey
 from bakeproof.check.rules.native.wording import some
 from bakeproof.profiles.packages import BUILT_FOR
@@ -44,22 +45,29 @@ class LoadFindings:
         self._subject = survey.subject
         self._owners = survey.inventory.owners
         self._diagnoser = Diagnoser(survey)
+        self._spares = Spares(survey)
 
     def findings(self) -> list[Finding]:
         groups: dict[Hashable, list[_Described]] = {}
-        seen = set()
-        for one in map(self._describe, self._relevance.cases()):
+        for one in self._distinct():
             case, finding = one.case, one.finding
-            if (finding.path, finding.code, one.about) in seen:
-                continue
-            seen.add((finding.path, finding.code, one.about))
             excuses = self._excuses(finding)
             key = one.cause, excuses
             if not case.required and key not in groups and _is_something_missing(case.fault):
-                # What optional files lack is told once for each package.
-                key = (finding.check, self._owners.home_of(finding.path)), excuses
+                # What optional files lack is told once for each package, and spare ones apart.
+                is_spare = all(site.spare for site in finding.sites)
+                key = (finding.check, self._owners.home_of(finding.path), is_spare), excuses
             groups.setdefault(key, []).append(one)
         return [_merge(group) for group in groups.values()]
+
+    def _distinct(self) -> Iterator[_Described]:
+        """Each problem once, with a site for every file whose load runs into it."""
+        alike: dict[Hashable, list[_Described]] = {}
+        for one in map(self._describe, self._relevance.cases()):
+            alike.setdefault((one.finding.path, one.finding.code, one.about), []).append(one)
+        for same in alike.values():
+            sites = tuple(self._spares.site_of(one.case.attempt) for one in same)
+            yield replace(same[0], finding=replace(same[0].finding, sites=sites))
 
     def _excuses(self, finding: Finding) -> Hashable:
         """Files are kept apart where one might be waived or inherited and the other not."""
@@ -216,7 +224,8 @@ def _merge(group: list[_Described]) -> Finding:
         peers = [one.diagnosis for one in group if one.case.required == case.required]
         first = _with_fixes(first, lead.diagnosis, list(filter(None, peers)))
     symptoms = dict.fromkeys(word for one in group for word in one.finding.symptoms)
-    return replace(first, details=tuple(details), symptoms=tuple(symptoms))
+    sites = dict.fromkeys(site for one in group for site in one.finding.sites)
+    return replace(first, details=tuple(details), symptoms=tuple(symptoms), sites=tuple(sites))
 
 
 def _with_fixes(finding: Finding, lead: Diagnosis, diagnoses: list[Diagnosis]) -> Finding:

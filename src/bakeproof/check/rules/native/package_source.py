@@ -3,6 +3,7 @@
 import ast
 import posixpath
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 
 from bakeproof.check.rules.native.import_scan import opens_libraries
@@ -10,6 +11,8 @@ from bakeproof.check.rules.native.owners import Owners, files_of
 from bakeproof.core.image_text import read_bytes
 from bakeproof.pyenv.environment import PythonEnv
 from bakeproof.pyenv.syntax import parse_quietly
+
+_CATCH_FAILED_IMPORT = ("ImportError", "Exception", "BaseException")
 
 
 class PackageSource:
@@ -20,9 +23,9 @@ class PackageSource:
 
     def importers(self, path: str) -> list[str]:
         """The files in its own distribution with an import that may mean this extension."""
-        stem = re.escape(posixpath.basename(path).partition(".")[0])
+        stem = re.escape(_stem(path))
         pattern = rf"(?:from|import)\b[^\n(]*(?:\([^()]*)?\b{stem}\b|[\"'][\w.]*\b{stem}[\"']"
-        mentions = self._mentions(path, posixpath.basename(path).partition(".")[0])
+        mentions = self._mentions(path, _stem(path))
         return [file for file, source in mentions.items() if re.search(pattern, source)]
 
     def openers(self, path: str) -> list[str]:
@@ -36,13 +39,34 @@ class PackageSource:
         pattern = re.compile(rf"""["'/]{re.escape(name)}["']""")
         return any(map(pattern.search, self._mentions(path, name).values()))
 
+    def names_library(self, path: str) -> bool:
+        """Whether its own distribution's source holds its name, with or without the suffix."""
+        return bool(self._mentions(path, posixpath.basename(path).partition(".so")[0]))
+
     def is_imported_only_under_guards(self, path: str) -> bool:
         """Whether its package imports it, and each time under a `try` or a condition."""
-        stem = posixpath.basename(path).partition(".")[0]
-        guards = [
-            g for source in self._mentions(path, stem).values() for g in _guards(source, stem)
-        ]
-        return bool(guards) and all(guards)
+        stem = _stem(path)
+        sources = self._mentions(path, stem).values()
+        arounds = [around for source in sources for around in _around_imports(source, stem)]
+        return bool(arounds) and all(
+            any(isinstance(node, ast.Try | ast.If) for node in around) for around in arounds
+        )
+
+    def survives_without(self, path: str) -> bool:
+        """Whether its package catches each failed import of it, or of a module that wraps it."""
+        stems = [_stem(path)]
+        for stem in stems:
+            sources = self._mentions(path, stem).items()
+            found = [(file, one) for file, text in sources for one in _around_imports(text, stem)]
+            uncaught = [(f, one) for f, one in found if not any(map(_survives_failed_import, one))]
+            if len(uncaught) == len(found):
+                return False
+            for file, around in uncaught:
+                if _stem(file) == "__init__" or not all(isinstance(n, ast.Try) for n in around):
+                    return False
+                if _stem(file) not in stems:
+                    stems.append(_stem(file))
+        return True
 
     def _mentions(self, path: str, word: str) -> dict[str, str]:
         owner = self._owners.of(path)
@@ -65,18 +89,29 @@ class PackageSource:
         return {file: read_bytes(root, file, 2 << 20) for file in files if file.endswith(".py")}
 
 
-def _guards(source: str, stem: str) -> list[bool]:
-    """For each import of a module called `stem`, whether it is guarded."""
+def _survives_failed_import(node: ast.AST) -> bool:
+    for handler in node.handlers if isinstance(node, ast.Try) else ():
+        kinds = ast.walk(handler.type) if handler.type else ()
+        if not handler.type or any(getattr(one, "id", "") in _CATCH_FAILED_IMPORT for one in kinds):
+            return not any(isinstance(one, ast.Raise) for one in ast.walk(handler))
+    return False
+
+
+def _stem(path: str) -> str:
+    return posixpath.basename(path).partition(".")[0]
+
+
+def _around_imports(source: str, stem: str) -> Iterator[tuple[ast.AST, ...]]:
+    """For each import of a module called `stem`, the statements that it lies in."""
     tree = parse_quietly(source)
-    pending: list[tuple[ast.AST, bool]] = [(tree, False)] if tree else []
-    guards = []
+    pending: list[tuple[ast.AST, tuple[ast.AST, ...]]] = (
+        [(n, ()) for n in tree.body] if tree else []
+    )
     while pending:
-        node, guarded = pending.pop()
+        node, around = pending.pop()
         if isinstance(node, (ast.Import, ast.ImportFrom)):
             names = [getattr(node, "module", None) or "", *(alias.name for alias in node.names)]
             if any(name.rpartition(".")[2] == stem for name in names):
-                guards.append(guarded)
+                yield around
         elif not isinstance(node, ast.expr):
-            guarded = guarded or isinstance(node, (ast.Try, ast.If))
-            pending += [(child, guarded) for child in ast.iter_child_nodes(node)]
-    return guards
+            pending += [(child, (*around, node)) for child in ast.iter_child_nodes(node)]

@@ -21,6 +21,7 @@ from bakeproof.check.rules.native.search import Loader
 from bakeproof.check.rules.native.toolkits import Toolkits
 from bakeproof.profiles.packages import LIBRARY_FINDERS
 from bakeproof.pyenv.environment import PythonEnv
+from bakeproof.pyenv.module_names import module_name
 
 log = logging.getLogger(__name__)
 
@@ -86,7 +87,7 @@ class PythonProcess:
                 return
         users = self.source.importers if entry.module else self.source.openers
         for file in users(entry.path)[:MAX_IMPORTERS]:
-            if module := self.order.module_name(file):
+            if module := module_name(self._python, file):
                 yield self.order.opened_by(module, whole=True)
 
     def _found_by_helper(self, entry: Entry, missing: list[str]) -> list[str]:

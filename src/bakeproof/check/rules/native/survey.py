@@ -28,7 +28,7 @@ class Survey:
         self.python: PythonProcess | None = None
         if subject.python:
             self.python = PythonProcess(subject.python, self.loader, self.binder, self.toolkits)
-        self.entries = Entries(self.inventory, self.python.order if self.python else None)
+        self.entries = Entries(self.inventory)
         self.any_program = Process(self.loader)
         self.any_program.start(None)
         self._loaders = {(self.loader.path, self.loader.machine): self.loader}
