@@ -152,6 +152,8 @@ LIBRARY_FINDERS = {"cuda-pathfinder": "/nvidia/"}
 
 # The Debian and Ubuntu package that holds a library, by the name's start.
 SYSTEM_PACKAGES = {
+    "libcairo.so": "libcairo2",
+    "libzbar.so": "libzbar0",
     "libEGL.so": "libegl1",
     "libGL.so": "libgl1",
     "libSM.so": "libsm6",
@@ -188,6 +190,27 @@ SYSTEM_PACKAGES = {
     "libstdc++.so": "libstdc++6",
     "libxcb.so": "libxcb1",
     "libz.so": "zlib1g",
+}
+
+# They start an application or hand it its requests, so they open most tracebacks without blame.
+LAUNCHERS = frozenset(
+    {"anyio", "click", "fastapi", "flask", "gunicorn", "starlette", "typer", "uvicorn", "werkzeug"}
+)
+
+# Modules that Python or setuptools no longer has, and the requirement that brings each back.
+REMOVED_MODULES = {
+    "audioop": "audioop-lts",
+    "cgi": "legacy-cgi",
+    "distutils": "setuptools",
+    "pkg_resources": "setuptools<81",
+    **{name: f"standard-{name}" for name in ("aifc", "imghdr", "sndhdr", "sunau")},
+}
+
+# The functions that look for data which no wheel holds, as FILE:FUNCTION, and how to add it.
+DATA_FINDERS = {
+    "/nltk/data.py:find": "add the data in the build: python -m nltk.downloader -d "
+    "/usr/share/nltk_data NAME",
+    "/spacy/util.py:load_model": "add the model in the build: python -m spacy download NAME",
 }
 
 # Code whose job is to reach a device or a display, by a part of its path.

@@ -123,6 +123,12 @@ def test_an_unwritable_home_is_named_though_the_error_misleads(image):
     assert error["hint"].startswith("set ENV HOME")
 
 
+def test_an_unwritable_home_is_named_when_only_the_server_needs_it(image):
+    files = {"/app.py": "import os\nif not os.access(os.environ['HOME'], os.W_OK): 1 / 0"}
+    (error,) = check(image(files, "USER 10001:10001", 'CMD ["python3", "/app.py"]'))["errors"]
+    assert error["hint"].startswith("set ENV HOME")
+
+
 def test_an_inferred_contract_that_holds_nothing_never_says_ok(image):
     result = bakeproof("check", image({}))
     assert result.returncode == 0

@@ -155,6 +155,40 @@ def test_an_exception_names_its_packages_and_its_root_cause(venv, required):
     assert "pin an earlier lib" in found.hint
 
 
+ADVICE = {
+    "raise ImportError('failed to find libmagic')": "install libmagic1",
+    "raise OSError('PortAudio library not found')": "install libportaudio2",
+    "print('_ARRAY_API not found', flush=True); raise ImportError": "numpy<2",
+    "raise RuntimeError('run: pip install absent-lib.')": "install absent-lib, as the error says",
+    "raise RuntimeError('pip install -U \"app[web]\"')": "install app[web], as the error says",
+    "raise RuntimeError('run: pip install app')": "the requirements of app 1.0 as they were",
+    "try: import pkg_resources\nexcept ImportError: import absent": "install setuptools<81",
+}
+
+
+@pytest.mark.parametrize("source", ADVICE)
+def test_the_fix_fits_the_kind_of_fault(venv, source):
+    venv.install("app", files={"app.py": source})
+    (found,) = judged(check_live, venv)
+    assert ADVICE[source] in found.hint
+
+
+def test_the_programs_of_a_package_that_fails_to_import_don_t_repeat_its_failure(venv):
+    scripts = entry_points(one="app.one", two="app.two")
+    files = {"app/__init__.py": "1 / 0", "app/one.py": "", "app/two.py": ""}
+    venv.install("app", files=files, metadata=scripts)
+    _, result = run(check_installed, venv)
+    assert result.breakages == []
+    assert result.not_checked == ["the program one, the program two: import app fails"]
+
+
+def test_what_only_launches_an_application_isn_t_advised_on(venv):
+    venv.install("click", files={"click.py": "import app; app.run()"})
+    venv.install("app", files={"app.py": "def run(): 1 in True"})
+    (found,) = judged(check_live, venv, '[require]\nimports = ["click"]')
+    assert "upgrade app" in found.hint and "click" not in found.hint
+
+
 def test_a_package_that_is_in_no_frame_is_named_by_its_object(venv):
     venv.install("lib", "2.0", {"lib.py": "import enum\nclass Kind(enum.Enum): A = 1"})
     venv.install("app", files={"app.py": "import lib; lib.Kind(2)"})

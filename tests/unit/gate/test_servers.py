@@ -164,6 +164,16 @@ def test_a_fault_in_the_image_s_script_isn_t_blamed_on_the_packages_that_call_it
     assert (breakage.finding.hint, breakage.finding.package) == ("mend the code at that line", "")
 
 
+def test_a_package_s_unset_variable_excuses_only_the_function_that_read_it(venv):
+    source = (
+        "import os\ndef start():\n    if not os.getenv('KEY'):\n        raise ValueError\n"
+        "def loop(debug=lambda: os.getenv('DEBUG')):\n    if not debug():\n        raise ValueError"
+    )
+    venv.install("lib", files={"lib.py": source})
+    assert "a setting (KEY)" in start(venv, "import lib; lib.start()").not_checked[0]
+    assert len(start(venv, "import lib; lib.loop()").breakages) == 1
+
+
 def test_what_is_never_started(venv):
     source = f"open('{venv.prefix}/ran', 'w')"
     with pytest.raises(CannotProbe, match="--static"):

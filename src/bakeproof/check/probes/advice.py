@@ -1,15 +1,26 @@
 """Says which packages an exception went through, and what would mend it."""
 
 import re
-from itertools import pairwise
+from itertools import dropwhile, pairwise
 
 from bakeproof.check.image.subject import Subject
 from bakeproof.check.probes.device_evidence import is_standard
 from bakeproof.check.probes.tracebacks import Raised
-from bakeproof.profiles.packages import SYSTEM_PACKAGES
+from bakeproof.profiles.packages import DATA_FINDERS, LAUNCHERS, REMOVED_MODULES, SYSTEM_PACKAGES
 
 _SHOWN_CALLS = 3
 _LIBRARY = re.compile(r"(lib[\w.+-]+)'?: cannot open shared object")
+# Packages that load a library through ctypes say in their own words that it is missing.
+_SOUGHT_LIBRARY = re.compile(
+    r"(?:find|load) lib(\w+)|find (\w+) shared library|(\w+) library not found|"
+    r'no library called "(\w+)',
+    re.IGNORECASE,
+)
+_ADVISED_INSTALL = re.compile(r"pip3? install (?:-\S+ )*['\"]?(\w[\w.-]*\w)(\[[\w,-]+\])?")
+_ABSENT_MODULE = re.compile(r"No module named '(\w+)")
+_OTHER_NUMPY = re.compile(
+    r"_ARRAY_API not found|numpy\S*multiarray failed to import|numpy\.\w+ size changed"
+)
 # By what the program's error, or the name of its signal, holds. Only advice hangs on these.
 _HINTS = (
     ("No module named", "install the package that provides it, or the extra that brings it in"),
@@ -53,18 +64,52 @@ def is_in_own_code(subject: Subject, raised: Raised) -> bool:
     return bool(files) and files[-1].startswith("/") and not subject.package_of(files[-1])
 
 
+def absent_data(raised: Raised) -> str:
+    """The advice, if a package failed to find the data that it downloads apart from its wheel."""
+    places = (f"{frame.file}:{frame.function}" for frame in raised.frames[-1:])
+    return next((fix for at in places for end, fix in DATA_FINDERS.items() if at.endswith(end)), "")
+
+
 def advise(subject: Subject, signs: str, raised: Raised | None, device: str = "") -> str:
     """`signs` is the error's text. Gives nothing where it knows no better than the caller."""
     if device:
         return "it wants a device; if a variable lets it do without one, set that in [probe] env"
-    for library in _LIBRARY.findall(signs):
-        for start, package in SYSTEM_PACKAGES.items():
-            if library.startswith(start):
-                return f"install {package} (Debian and Ubuntu), which holds {library}"
+    if hint := _library_advice(signs) or _install_advice(subject, signs):
+        return hint
     for sign, hint in _HINTS:
         if sign in signs:
             return hint
-    return _version_advice(subject, raised) if raised else ""
+    return (absent_data(raised) or _version_advice(subject, raised)) if raised else ""
+
+
+def numpy_advice(output: str) -> str:
+    """NumPy prints the cause, and the exception that follows may say nothing."""
+    if not _OTHER_NUMPY.search(output):
+        return ""
+    return (
+        "an extension on its way was built for another major release of numpy: upgrade its "
+        "package, or pin the numpy that it was built for, most often numpy<2"
+    )
+
+
+def _library_advice(signs: str) -> str:
+    sought = (f"lib{''.join(words).lower()}.so" for words in _SOUGHT_LIBRARY.findall(signs))
+    for library in (*_LIBRARY.findall(signs), *sought):
+        for start, package in SYSTEM_PACKAGES.items():
+            if library.startswith(start):
+                return f"install {package} (Debian and Ubuntu), which holds {library}"
+    return ""
+
+
+def _install_advice(subject: Subject, signs: str) -> str:
+    for module in _ABSENT_MODULE.findall(signs):
+        if module in REMOVED_MODULES:
+            return f"install {REMOVED_MODULES[module]}: later releases have dropped {module}"
+    # A package may advise installing what is there, when it fails to load for another reason.
+    for name, extra in _ADVISED_INSTALL.findall(signs):
+        if extra or not (subject.python and subject.python.distribution(name)):
+            return f"install {name}{extra}, as the error says"
+    return ""
 
 
 def _version_advice(subject: Subject, raised: Raised) -> str:
@@ -72,16 +117,25 @@ def _version_advice(subject: Subject, raised: Raised) -> str:
         about = subject.package_of(raised.about)
         other = f", or take a {about} that it fits" if about else ""
         return f"mend the code at that line{other}"
-    packages = packages_of(subject, raised)[-_SHOWN_CALLS:]
+    on_its_way = packages_of(subject, raised)
+    packages = list(dropwhile(LAUNCHERS.__contains__, on_its_way)) or on_its_way[-2:]
+    packages = packages[-_SHOWN_CALLS:]
+    if not packages:
+        return ""
+    first, *others = packages
     names = [_versioned(subject, name) for name in packages]
-    if len(names) > 1:
-        return (
-            f"{', '.join(names[:-1])} and {names[-1]} don't work together here; pin "
-            f"an earlier {' or '.join(packages[1:])}, or upgrade {packages[0]}"
-        )
-    if names:
-        return f"see which releases of its requirements {names[0]} was made for, or take another"
-    return ""
+    # The one that changed may be in no frame, if only what it returned did the harm.
+    as_released = (
+        f"install the requirements of {names[0]} as they were at its release "
+        f"(uv's --exclude-newer DATE), or upgrade {first}"
+    )
+    if not others:
+        return as_released
+    return (
+        f"{', '.join(names[:-1])} and {names[-1]} don't work together here; pin an earlier "
+        f"{' or '.join(others)} (a later one, if it is older than {first}). Failing that, "
+        f"{as_released}"
+    )
 
 
 def _versioned(subject: Subject, name: str) -> str:

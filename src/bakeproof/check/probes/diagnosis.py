@@ -7,7 +7,7 @@ from itertools import pairwise
 from bakeproof.check.finding import Code, Finding, Severity
 from bakeproof.check.image.subject import Subject
 from bakeproof.check.policy.merging import Breakage
-from bakeproof.check.probes.advice import advise, describe_raised
+from bakeproof.check.probes.advice import advise, describe_raised, numpy_advice
 from bakeproof.check.probes.device_evidence import device_evidence
 from bakeproof.check.probes.importer import MARK
 from bakeproof.check.probes.probe import Outcome, Probe
@@ -63,6 +63,7 @@ _DUMP_LINE = re.compile(
 _EXCEPTION = re.compile(r"[\w.]+(Error|Exception)\b")
 _ERROR_LINE = re.compile(r"error|cannot|can't|not found|denied|no such|undefined", re.IGNORECASE)
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_NUMPY_ERRORS = ("ImportError", "AttributeError", "ValueError", "SystemError")
 _SHOWN_LINES = 6
 _LINE_WIDTH = 400
 
@@ -123,7 +124,8 @@ def diagnose(subject: Subject, probe: Probe, outcome: Outcome) -> Breakage | Non
     device = device_evidence(subject, raised) if raised else ""
     if device:
         details.append(("no device", device))
-    hint = advise(subject, f"{killer or ''}\n{evidence}", raised, device)
+    hint = numpy_advice(outcome.output) if raised and raised.type in _NUMPY_ERRORS else ""
+    hint = hint or advise(subject, f"{killer or ''}\n{evidence}", raised, device)
     hint = hint or (_AT_EXIT_HINT if finished else _CODE_HINTS.get(code, _DEFAULT_HINT))
     finding = Finding(
         _CHECKS[probe.kind],

@@ -83,6 +83,24 @@ def run_probes(
             runner.close()
 
 
+def blame_folders(breakage: Breakage, account: Account, closed: Mapping[str, str]) -> Breakage:
+    """A package may swallow the refusal to write, and fail later with an error that misleads."""
+    names = " and ".join(f"{name}={folder}" for name, folder in closed.items())
+    finding = replace(
+        breakage.finding,
+        hint=f"set ENV {', '.join(closed)} to a folder that this user can write",
+        details=(("cause", f"it can't write {names}, and passes once it can"),),
+        symptoms=(names, *breakage.finding.symptoms),
+    )
+    return _blame_user(replace(breakage, finding=finding, evidence=names, device=""), account)
+
+
+def _blame_user(breakage: Breakage, account: Account) -> Breakage:
+    message = f"as UID {account.uid}, {breakage.finding.message}"
+    finding = replace(breakage.finding, check="user", code=FAILS_FOR_USER.name, message=message)
+    return replace(breakage, finding=finding)
+
+
 class _Session:
     def __init__(
         self, subject: Subject, runner: Runner, account: Account, standins: str | None
@@ -118,22 +136,11 @@ class _Session:
         breakage = self._attempt(probe, self._account)
         if breakage is None or not self._account.uid:
             return breakage
-        finding = breakage.finding
         if closed := self._folders_at_fault(probe):
-            # A package may swallow the refusal, and fail later with an error that misleads.
-            names = " and ".join(f"{name}={folder}" for name, folder in closed.items())
-            finding = replace(
-                finding,
-                hint=f"set ENV {', '.join(closed)} to a folder that this user can write",
-                details=(("cause", f"it can't write {names}, and passes once it can"),),
-                symptoms=(names,),
-            )
-            breakage = replace(breakage, evidence=names, device="")
-        elif not _NOT_ROOT.search(breakage.evidence):
-            return breakage
-        message = f"as UID {self._account.uid}, {finding.message}"
-        finding = replace(finding, check="user", code=FAILS_FOR_USER.name, message=message)
-        return replace(breakage, finding=finding)
+            return blame_folders(breakage, self._account, closed)
+        if _NOT_ROOT.search(breakage.evidence):
+            return _blame_user(breakage, self._account)
+        return breakage
 
     def _folders_at_fault(self, probe: Probe) -> dict[str, str]:
         """The user's unwritable home and caches, if the probe passes with writable ones."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import compress
 
 from packaging.utils import canonicalize_name
 
@@ -92,6 +93,13 @@ def _check_imports(context: Context, python: PythonEnv) -> Result:
             not_checked.append(f"{target.role}: it needs {extra}, which isn't installed")
         elif module not in batch.imported:
             doubtful.append(target)
+    # A required import's failure is reported once, and not again for each module under it.
+    tops = sorted(probed & {_top(target) for target in doubtful})
+    failures = _run(context, [import_probe(subject, python.executable, top) for top in tops])
+    for top in compress(tops, failures):
+        roles = ", ".join(target.role for target in doubtful if _top(target) == top)
+        not_checked.append(f"{roles}: import {top} fails")
+        doubtful = [target for target in doubtful if _top(target) != top]
     probes = [import_probe(subject, python.executable, t.module, (t.role,)) for t in doubtful]
     breakages, imported = [], len(batch.imported)
     for target, breakage in zip(doubtful, _run(context, probes), strict=True):
@@ -103,6 +111,10 @@ def _check_imports(context: Context, python: PythonEnv) -> Result:
             breakages.append(_weighed(subject, target, breakage))
     passed = [f"{imported} of {len(targets)} programs, plugins and requirements import"]
     return Result(breakages=breakages, passed=passed if imported else [], not_checked=not_checked)
+
+
+def _top(target: _Target) -> str:
+    return target.module.partition(".")[0]
 
 
 def _import_all(context: Context, python: PythonEnv, modules: list[str]) -> Batch:

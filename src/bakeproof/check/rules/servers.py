@@ -15,11 +15,12 @@ from bakeproof.check.policy.merging import Breakage
 from bakeproof.check.probes.advice import advise, describe_raised, is_in_own_code, packages_of
 from bakeproof.check.probes.device_evidence import DEVICE_NAMES
 from bakeproof.check.probes.local import CannotProbe
-from bakeproof.check.probes.session import probe_environment
+from bakeproof.check.probes.scratch import unwritable_folders
+from bakeproof.check.probes.session import blame_folders, probe_environment
 from bakeproof.check.results import joined
 from bakeproof.check.rule import Result
 from bakeproof.check.rules.launch import check_entrypoint, line_fault
-from bakeproof.check.servers.causes import Blame, Cause, find_cause
+from bakeproof.check.servers.causes import Blame, Cause, find_cause, route_causes
 from bakeproof.check.servers.record import Record, Task
 from bakeproof.check.servers.start import run_unwatched, watch
 from bakeproof.contract.model import Server, split_command
@@ -110,20 +111,45 @@ def _check_start(context: Context) -> Result:
         return Result()
     if _starts_vllm(subject, words):
         return Result(not_checked=[f"{label}: it is vLLM's own server, and left to the dry run"])
+    task = Task(words, _BRIEF_SECONDS, list(DEVICE_NAMES))
     try:
-        record, _ = _run(context, Task(words, _BRIEF_SECONDS, list(DEVICE_NAMES)))
+        record, _ = _run(context, task)
     except CannotProbe as reason:
         if context.options.static:
             raise
         return Result(not_checked=[f"{label}: {reason}"])
-    cause = find_cause(subject, record)
-    if cause is None:
-        return _without_fault(subject, label, record)
+    if cause := find_cause(subject, record):
+        if cause.blame is Blame.IMAGE and (closed := _folders_at_fault(context, task)):
+            breakage = _breakage(subject, label, words[0], cause, FAILED)
+            return Result(breakages=[blame_folders(breakage, own_account(subject), closed)])
+        return _judged(subject, label, words[0], cause)
+    causes = route_causes(subject, record)
+    # One middleware can fail every route.
+    distinct = {one.raised.summary if one.raised else one.what: one for one in reversed(causes)}
+    results = [_judged(subject, label, words[0], cause) for cause in reversed(distinct.values())]
+    if answered := len(record.routes) - len(causes):
+        results.append(Result(passed=[f"{label} answers on {answered} of its listed routes"]))
+    if record.untried_routes:
+        results.append(Result(not_checked=[f"{label}: some of its routes; it ended, or was slow"]))
+    return joined([_without_fault(subject, label, record), *results])
+
+
+def _folders_at_fault(context: Context, task: Task) -> dict[str, str]:
+    """The user's unwritable home and caches, if the server starts with writable ones."""
+    subject, account = context.subject, own_account(context.subject)
+    closed = unwritable_folders(subject.root, account, probe_environment(subject, account))
+    if not (account.uid and closed):
+        return {}
+    record, _ = _run(context, task, dict.fromkeys(closed, "/tmp"))
+    return {} if find_cause(subject, record) else closed
+
+
+def _judged(subject: Subject, label: str, program: str, cause: Cause) -> Result:
     if cause.blame is Blame.DEPLOYMENT:
         return Result(not_checked=[f"{label}: it wants {cause.wants}; it {cause.what}"])
     if cause.blame is Blame.IMAGE:
-        return Result(breakages=[_breakage(subject, label, words[0], cause, FAILED)])
-    finding = _breakage(subject, label, words[0], cause, DOWNLOADS).finding
+        return Result(breakages=[_breakage(subject, label, program, cause, FAILED)])
+    finding = _breakage(subject, label, program, cause, DOWNLOADS).finding
     excuse = ("a warning", "nobody said that it must start with no network")
     warning = replace(finding, severity=Severity.WARNING, details=(*finding.details, excuse))
     return Result(findings=[warning], not_checked=[f"{label}: what it does after its download"])

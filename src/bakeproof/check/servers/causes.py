@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from bakeproof.check.image.subject import Subject
+from bakeproof.check.probes.advice import absent_data
 from bakeproof.check.probes.device_evidence import (
     LOAD_ERRORS,
     MISTAKES,
@@ -32,6 +33,7 @@ _SETTINGS_READERS = ("/pydantic_settings/", "/pydantic/env_settings.py", "/starl
 _CLUSTER_DOMAINS = (".local", ".svc", ".internal")
 # What a shell ends with when it can't run a command, or can't find it; and the loader too.
 _CANNOT_RUN = (126, 127)
+_REAL_REQUEST = "a real request or a model, perhaps"
 _USAGE = 2  # what argparse, click and most other parsers of arguments end with
 
 
@@ -62,6 +64,33 @@ def find_cause(subject: Subject, record: Record) -> Cause | None:
     if not causes and record.status:
         causes.append(_from_status(subject, record))
     return min(causes, key=lambda cause: (cause.blame.value, cause.what), default=None)
+
+
+def route_causes(subject: Subject, record: Record) -> list[Cause]:
+    """One for each listed route that failed. The image is to blame only where no input could be."""
+    causes = []
+    for request, status, failure in record.routes:
+        if failure:
+            raised = _raised(record, json.loads(failure))
+            cause = _from_exception(subject, record, raised, f"on {request}")
+            if cause.blame is Blame.IMAGE and not _fails_for_any_input(subject, request, raised):
+                cause = replace(cause, blame=Blame.DEPLOYMENT, wants=_REAL_REQUEST)
+            causes.append(cause)
+        elif not 0 < status < 500:
+            what = f"answers {request} with status {status}" if status else f"ignores {request}"
+            causes.append(Cause(Blame.DEPLOYMENT, what, _REAL_REQUEST))
+    return causes
+
+
+def _fails_for_any_input(subject: Subject, request: str, raised: Raised) -> bool:
+    if raised.type in LOAD_ERRORS or absent_data(raised):
+        return True
+    if raised.type not in MISTAKES or not raised.frames:
+        return False
+    owner, about = map(subject.package_of, (raised.frames[-1].file, raised.about))
+    is_misfit = raised.type == "AttributeError" and about not in ("", owner)
+    # The image's own code may only lack the model that a deployment mounts.
+    return bool(owner) and (is_misfit or (request.startswith("GET ") and "?" not in request))
 
 
 def _exceptions(record: Record) -> list[tuple[Raised, str]]:
@@ -120,7 +149,8 @@ def _is_trial(raised: Raised) -> bool:
 
 
 def _raised(record: Record, noted: dict[str, Any]) -> Raised:
-    frames = (Frame(*frame) for frame in noted["frames"])
+    frames = [Frame(*frame) for frame in noted["frames"]]
+    place = shim.place(noted["type"], frames[-1].file, frames[-1].line) if frames else ""
     return Raised(
         noted["type"],
         steady(f"{noted['type']}: {noted['message']}").removesuffix(":"),
@@ -130,6 +160,7 @@ def _raised(record: Record, noted: dict[str, Any]) -> Raised:
             if f"/{HOOK_PACKAGE}/" not in frame.file
             and not frame.file.startswith(("<frozen importlib", "<frozen runpy"))
         ),
+        about=record.homes.get(place, ""),
         device_uses=tuple(_pairs(record, shim.DEVICE_USED)),
     )
 
@@ -195,16 +226,20 @@ def _wanted_input(subject: Subject, record: Record, raised: Raised) -> str:
         return "input"
     if raised.type in ("IndexError", "ValueError") and _reads_arguments(subject, own[-1]):
         return "an argument"
-    is_installed = bool(subject.package_of(own[-1].file))
     if raised.type == "FileNotFoundError" and not innermost.file.endswith("/subprocess.py"):
         return "" if "-packages/" in raised.summary else "a file that may be mounted"
     # The image's own script stopped, or tripped over None, after it found a variable unset.
     scripts = {frame.file for frame in own if not subject.package_of(frame.file)}
-    if is_installed and _is_deliberate(subject, own[-1]):
-        scripts.add(own[-1].file)
-    unset = [name for name, file in _pairs(record, shim.UNSET) if file in scripts]
-    if unset and (_is_deliberate(subject, own[-1]) or "None" in raised.summary):
-        return f"a setting ({', '.join(unset)})"
+    is_deliberate = _is_deliberate(subject, own[-1])
+    unset = set()
+    for name, reader in _pairs(record, shim.UNSET):
+        file, _, function = reader.rpartition(":")
+        # A package reads many variables that have nothing to do with what it raises elsewhere.
+        is_its_reason = function in (own[-1].function, "<module>") or name in raised.summary
+        if file in scripts or (is_deliberate and file == own[-1].file and is_its_reason):
+            unset.add(name)
+    if unset and (is_deliberate or "None" in raised.summary):
+        return f"a setting ({', '.join(sorted(unset))})"
     return ""
 
 

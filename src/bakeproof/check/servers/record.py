@@ -30,3 +30,9 @@ class Record:
     unroutable_connections: int = 0
     refused_connections: int = 0
     output: str = ""
+    # The requests to the routes that it lists, made after all the above was noted. Each is its
+    # method and path, its HTTP status, and the exception that failed it, if one was seen.
+    routes: list[tuple[str, int, str]] = field(default_factory=list)
+    untried_routes: int = 0
+    # The file that defines what an exception is about, by its type and last frame.
+    homes: dict[str, str] = field(default_factory=dict)

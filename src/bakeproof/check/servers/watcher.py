@@ -13,11 +13,13 @@ from dataclasses import asdict
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
-from bakeproof.check.servers import processes, shim
+from bakeproof.check.probes import importer
+from bakeproof.check.servers import openapi, processes, shim
+from bakeproof.check.servers.openapi import Request
 from bakeproof.check.servers.record import RECORD_FILE, TASK_FILE, Record, Task
 from bakeproof.dryrun.clock import TimeLimit
 from bakeproof.dryrun.diagnosis import HOOK_PACKAGE
-from bakeproof.dryrun.hook import events
+from bakeproof.dryrun.hook import events, failures
 from bakeproof.dryrun.runner import write_hook
 from bakeproof.dryrun.server import Server
 
@@ -28,7 +30,9 @@ _SETTLE_SECONDS = _REPLY_SECONDS = 10.0
 _RETRY_SECONDS = 0.5
 _RESTARTS = 3
 _MAX_PORTS = _MAX_PAGES = 4
+_ROUTES_SECONDS = 30.0
 _OUTPUT_CHARACTERS = 1 << 16
+_DESCRIPTION_BYTES = 8 << 20
 _SHIM = "any_server"
 
 
@@ -36,6 +40,7 @@ def main(folder: Path) -> None:
     task = Task(**json.loads((folder / TASK_FILE).read_text()))
     write_hook(folder)
     shutil.copy(shim.__file__, folder / "hook" / HOOK_PACKAGE / f"{_SHIM}.py")
+    shutil.copy(importer.__file__, folder / "hook" / HOOK_PACKAGE)
     env = {
         **os.environ,
         "PYTHONPATH": ":".join(filter(None, [str(folder / "hook"), os.environ.get("PYTHONPATH")])),
@@ -79,6 +84,9 @@ class _Watched(Server):
         record.events = [(event.pid, event.kind, event.text) for event in self.trace.events()]
         record.crash_stacks = sorted(self.crash_stacks().values())
         record.output = self.output()[-_OUTPUT_CHARACTERS:]
+        if not task.url and any(status for _, status in record.replies):
+            self._ask_routes(addresses, record)
+        record.homes = dict(map(json.loads, self.trace.texts(shim.HOME)))
         return record
 
     def _addresses(self, task: Task) -> list[tuple[str, int]]:
@@ -115,7 +123,8 @@ class _Watched(Server):
         url = urlsplit(task.url)
         path = (url.path or "/") + (f"?{url.query}" if url.query else "")
         address = (url.hostname or "", url.port or 80)
-        while (status := self._ask(address, path, task.request, limit)) == 503:
+        request = Request("POST" if task.request else "GET", path, task.request)
+        while (status := self._ask(address, request, limit)[0]) == 503:
             if limit.has_run_out() or self._has_failed():
                 break
             time.sleep(_RETRY_SECONDS)
@@ -126,22 +135,48 @@ class _Watched(Server):
         replies = []
         for address in self._addresses(task):
             for path in dict.fromkeys(["/", "/health", *mounted]):
-                replies.append((path, self._ask(address, path, "", TimeLimit(_REPLY_SECONDS))))
-                if not replies[-1][1]:
+                status, _ = self._ask(address, Request("GET", path), TimeLimit(_REPLY_SECONDS))
+                replies.append((path, status))
+                if not status:
                     break  # it may not speak HTTP
         return replies
 
-    def _ask(self, address: tuple[str, int], path: str, body: str, limit: TimeLimit) -> int:
-        statuses: list[int] = []
+    def _ask_routes(self, addresses: list[tuple[str, int]], record: Record) -> None:
+        limit = TimeLimit(_ROUTES_SECONDS)
+        for address in addresses:
+            describe = Request("GET", openapi.PATH)
+            _, description = self._ask(address, describe, TimeLimit(_REPLY_SECONDS))
+            for request in openapi.least_requests(description):
+                if limit.has_run_out() or not self._processes():
+                    record.untried_routes += 1
+                    continue
+                earlier = len(self.trace.events())
+                status, _ = self._ask(address, request, TimeLimit(_REPLY_SECONDS))
+                failure = self._failure_since(earlier) if status >= 500 else ""
+                record.routes.append((f"{request.method} {request.path}", status, failure))
+
+    def _failure_since(self, index: int) -> str:
+        """An error reply's exception is noted before the reply is sent, and logged after it."""
+        noted = (one.text for one in self.trace.events()[index:] if one.kind == events.EXCEPTION)
+        return next((one for one in noted if json.loads(one)["how"] == failures.FAILED_REQUEST), "")
+
+    def _ask(
+        self, address: tuple[str, int], request: Request, limit: TimeLimit
+    ) -> tuple[int, bytes]:
+        """The status, or 0. Only the description's body is read, since others may never end."""
+        replies: list[tuple[int, bytes]] = []
 
         def send() -> None:
+            method, path, body = request
             with contextlib.suppress(OSError, http.client.HTTPException):
                 connection = http.client.HTTPConnection(*address)
                 headers = {"Content-Type": "application/json"} if body else {}
-                connection.request("POST" if body else "GET", path, body.encode() or None, headers)
-                statuses.append(connection.getresponse().status)
+                connection.request(method, path, body.encode() or None, headers)
+                reply = connection.getresponse()
+                text = reply.read(_DESCRIPTION_BYTES) if path == openapi.PATH else b""
+                replies.append((reply.status, text))
 
         sender = threading.Thread(target=send, daemon=True)
         sender.start()
         self._wait(lambda: not sender.is_alive(), limit)
-        return statuses[0] if statuses else 0
+        return replies[0] if replies else (0, b"")

@@ -1,0 +1,110 @@
+"""The requests that go to the routes which a server lists, and what their failures count for."""
+
+import contextlib
+import json
+import os
+import sys
+from dataclasses import replace
+
+import pytest
+
+from bakeproof.check.context import Context
+from bakeproof.check.options import Options
+from bakeproof.check.rules.servers import check_servers
+from bakeproof.check.servers.openapi import least_requests
+from support.dists import Venv
+from support.gate import subject, write_program
+
+# As much of Starlette as the hook watches: an error reply is made while its exception is handled.
+SERVER = """
+import http.server, json, os
+import middleware, nltk.data, starlette.responses, web
+ROUTES = {routes}
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        status, paths = 200, {{}}
+        for method, path in map(str.split, ROUTES):
+            paths[path] = {{method.lower(): {{}}}}
+        try:
+            eval(ROUTES.get(self.command + " " + self.path, "0"))
+        except Exception:
+            status = starlette.responses.Response(500).status_code
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write(json.dumps({{"paths": paths}}).encode())
+    do_POST = do_GET
+http.server.HTTPServer(("127.0.0.1", 0), Handler).serve_forever()
+"""
+PACKAGES = {
+    "starlette": {
+        "starlette/__init__.py": "",
+        "starlette/responses.py": "class Response:\n"
+        "    def __init__(self, status): self.status_code = status",
+    },
+    "middleware": {"middleware.py": "def name(route): route.path\ndef size(x): len(x)"},
+    "web": {"web.py": "class Router: ..."},
+    "nltk": {"nltk/__init__.py": "", "nltk/data.py": "def find(): raise LookupError('punkt')"},
+}
+
+
+def body(schema, kind="application/json"):
+    return {"post": {"requestBody": {"content": {kind: {"schema": schema}}}}}
+
+
+def test_each_route_gets_the_least_that_it_accepts():
+    fields = {
+        "texts": {"type": "array", "items": {"anyOf": [{"type": "string"}, {"type": "null"}]}},
+        "mode": {"enum": ["fast", "slow"]},
+        "spare": {"type": "integer"},
+    }
+    query = {"name": "n", "in": "query", "required": True, "schema": {"type": "integer"}}
+    description = {
+        "paths": {
+            "/embed": body({"$ref": "#/components/schemas/Job"}),
+            "/find all": {"get": {"parameters": [query]}, "delete": {}},
+            "/models/{name}": {"get": {}},
+            "/upload": body({}, "multipart/form-data"),
+        },
+        "components": {"schemas": {"Job": {"properties": fields, "required": ["texts", "mode"]}}},
+    }
+    assert least_requests(json.dumps(description).encode()) == [
+        ("GET", "/find%20all?n=1", ""),
+        ("POST", "/embed", '{"texts": ["a"], "mode": "fast"}'),
+    ]
+
+
+@pytest.mark.parametrize("text", [b"", b"<html>", b"[]", b'{"paths": 1}', b"\xff"])
+def test_what_is_no_description_gives_no_request(text):
+    assert least_requests(text) == []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="probes need Linux")
+def test_a_route_is_an_error_only_where_no_input_could_be_the_cause(tmp_path):
+    routes = {
+        "GET /fine": "0",
+        "GET /mistake": "middleware.size(1)",
+        "GET /no-model": "None.predict()",
+        "POST /bad-input": "middleware.size(1.0)",
+        "POST /data": "nltk.data.find()",
+        "POST /import": "__import__('absent')",
+        "POST /misfit": "middleware.name(web.Router())",
+        "POST /misfit-again": "middleware.name(web.Router())",
+        "POST /stop": "os._exit(1)",
+    }
+    venv = Venv(tmp_path / "venv")
+    for name, files in PACKAGES.items():
+        venv.install(name, files=files)
+    write_program(venv.prefix / "app.py", SERVER.format(routes=routes))
+    image = subject("/", env=venv.env, user=str(os.geteuid()), cmd=("python", "app.py"))
+    with contextlib.ExitStack() as cleanup:
+        image = replace(image, workdir=str(venv.prefix))
+        result = check_servers(Context(image, Options(), cleanup, is_inferred=True))
+
+    hints = {one.finding.message.split(":")[0]: one.finding.hint for one in result.breakages}
+    failed = ["GET /mistake", "POST /data", "POST /import", "POST /misfit"]
+    assert list(hints) == [f"CMD fails on {request}" for request in failed]
+    assert "nltk.downloader" in hints["CMD fails on POST /data"]
+    assert "pin an earlier web" in hints["CMD fails on POST /misfit"]
+    for line, path in zip(result.not_checked, ["/no-model", "/bad-input", "/stop"], strict=True):
+        assert path in line
+    assert "CMD answers on 1 of its listed routes" in result.passed
