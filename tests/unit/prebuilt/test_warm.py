@@ -11,13 +11,13 @@ from bakeproof.install.warm.settings import STAGED_FILE, read_warm_file, stage_m
 from bakeproof.profiles.devices import find_gpus
 from support.dists import write_files
 
-KEY, LAUNCHER, TUNED = (letter * 52 for letter in "ABC")
+KEY, TUNED = "A" * 52, "B" * 52
 
 
 def test_kernels_are_kept_and_nothing_that_timings_chose(tmp_path):
     home, kernel = tmp_path / "home", f".cache/vllm/triton_cache/{KEY}"
     children = {name: str(home / kernel / name) for name in ("add.cubin", "add.json")}
-    files = [f"{kernel}/add.cubin", f"{kernel}/add.json", f".triton/cache/{LAUNCHER}/launch.so"]
+    files = [f"{kernel}/add.cubin", f"{kernel}/add.json"]
     chosen = [f"{kernel}/add.autotune.json", f".triton/cache/{TUNED}/add.autotune.json"]
     chosen += ["inductor/ab/graph.best_config", "inductor/ab/graph.so"]
     group = {f"{kernel}/__grp__add.json": json.dumps({"child_paths": children})}
@@ -25,7 +25,7 @@ def test_kernels_are_kept_and_nothing_that_timings_chose(tmp_path):
 
     keep_triton_kernels(home, tmp_path / "out")
     kept = sorted(f"{file.parent.name}/{file.name}" for file in tmp_path.glob("out/*/*"))
-    assert kept == [f"{KEY}/add.cubin", f"{KEY}/add.json", f"{LAUNCHER}/launch.so"]
+    assert kept == [f"{KEY}/add.cubin", f"{KEY}/add.json"]
 
 
 def test_models_are_staged_without_weights_and_with_their_flags_as_written(tmp_path):

@@ -6,7 +6,6 @@ OUTPUT gets what the image lacks. Without models that is nothing, unless a model
 """
 
 import json
-import re
 import shutil
 import sys
 import tempfile
@@ -22,10 +21,6 @@ from bakeproof.install.warm.compile_kernels import erase_times, keep_modules
 from bakeproof.install.warm.settings import WarmModel, read_warm_file, stage_models
 from bakeproof.prebuilt.record import FOLDER, RECORDS, StartRecord, flashinfer_stamp
 from bakeproof.profiles.devices import find_gpus
-
-# Triton's kernels, and the C that launches them.
-_KEPT_WITH_TRITON = {"triton", "cc", "gcc"}
-_TRITON_KEY = re.compile("[A-Z2-7]{52}")  # SHA-256 in base 32
 
 
 def warm(plan: Plan, models: Sequence[WarmModel], stamp: str, output: Path) -> None:
@@ -48,16 +43,9 @@ def keep_triton_kernels(home: Path, output: Path) -> None:
     """Only what a compiler made. Autotuning's choices lie beside it, and came from no timings."""
     for group in home.rglob("__grp__*.json"):
         for file in map(Path, json.loads(group.read_text())["child_paths"].values()):
-            _keep(file, output)
-    for library in home.rglob("*.so"):
-        if _TRITON_KEY.fullmatch(library.parent.name):
-            _keep(library, output)
-
-
-def _keep(file: Path, output: Path) -> None:
-    key = file.parent.name
-    (output / key).mkdir(parents=True, exist_ok=True)
-    shutil.copyfile(file, output / key / file.name)
+            key = output / file.parent.name
+            key.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, key / file.name)
 
 
 def _record(
@@ -65,6 +53,7 @@ def _record(
 ) -> StartRecord:
     modules = {name for one in outcomes for name in pretended.compiled_by(one, "flashinfer")}
     compilers = {name for one in outcomes for name in pretended.compilers_of(one)}
+    kept = {"triton", "flashinfer"} if stamp else {"triton"}
     if not stamp:
         modules = set()
     elif of_the_base.is_file():
@@ -73,7 +62,7 @@ def _record(
     return StartRecord(
         stamp,
         tuple(sorted(modules)),
-        tuple(sorted(compilers - _KEPT_WITH_TRITON - ({"flashinfer"} if stamp else set()))),
+        tuple(sorted(compilers - kept)),
         tuple(sorted({host for one in outcomes for host in one.contacted})),
         tuple(dict.fromkeys(model.name for model in models)),
     )
