@@ -73,9 +73,24 @@ def test_attributes_agree(real, pretended):
     assert claimed == actual
 
 
-@pytest.mark.parametrize("subject", ["return codes", "architecture rules", "messages"])
+@pytest.mark.parametrize(
+    "subject", ["figures", "return codes", "captures", "messages", "bare PTX", "architecture rules"]
+)
 def test_results_agree(real, pretended, subject):
     assert pretended[subject] == real[subject]
+
+
+def test_nvml_agrees(real, pretended):
+    assert pretended["NVML"] | {"name": real["name"]} == real["NVML"]
+
+
+def test_triton_compiles_the_same_kernels_under_the_same_keys(docker, image, device, same_driver):
+    cache = "--env=TRITON_CACHE_DIR=/tmp/triton"
+    real = run_with_standins(docker, image, "triton_cache", options=[*REAL_GPU, cache])
+    arguments = ("on_pretended_gpu", device.name, "triton_cache")
+    pretended = run_with_standins(docker, image, *arguments, options=[*same_driver, cache])
+    assert all(real["right"])
+    assert pretended["files"] == real["files"] != {}
 
 
 def test_a_dry_run_does_what_the_real_run_does(docker, image, device, same_driver):

@@ -29,6 +29,7 @@ MACHINE = os.uname().machine
 GPUS = [device for device in DEVICES if device.accelerator == "cuda"]
 INVALID_VALUE, OUT_OF_MEMORY, NO_DEVICE, INVALID_DEVICE = 1, 2, 100, 101
 NO_KERNEL_IMAGE, PTX_TOO_NEW, NOT_SUPPORTED, WHILE_CAPTURING = 209, 222, 801, 900
+INVALID_PTX, SPOILT_CAPTURE, CAPTURED_EVENT = 218, 901, 907
 EXPORTS = {
     "libcudart": ["cudaMalloc", "cudaDeviceSynchronize", "cudaIpcGetMemHandle"],
     "libcublas": ["cublasCreate_v2", "cublasSgemm_v2_64", "cublasSdot_v2"],
@@ -243,10 +244,34 @@ def test_a_capture_spreads_by_events_and_forbids_waiting(image):
         runtime.cudaEventRecord(event, first)
         runtime.cudaStreamWaitEvent(joined, event, 0)
         during = [runtime.cudaStreamSynchronize(stream) for stream in (first, joined, other)]
-        runtime.cudaStreamEndCapture(first, byref(c_void_p()))
-        answer(*during, runtime.cudaStreamSynchronize(joined))
+        ended = runtime.cudaStreamEndCapture(first, byref(c_void_p()))
+        answer(*during, ended, runtime.cudaStreamSynchronize(joined))
     """
-    assert image.run(code) == [WHILE_CAPTURING, WHILE_CAPTURING, 0, 0]
+    assert image.run(code) == [*[WHILE_CAPTURING] * 3, SPOILT_CAPTURE, 0]
+
+
+@pytest.mark.parametrize(
+    ("call", "strict", "relaxed"),
+    [
+        ("cudaMalloc(byref(c_void_p()), c_size_t(8))", WHILE_CAPTURING, 0),
+        ("cudaMallocAsync(byref(c_void_p()), c_size_t(8), stream)", 0, 0),
+        ("cudaDeviceSynchronize()", WHILE_CAPTURING, WHILE_CAPTURING),
+        ("cudaEventQuery(event)", CAPTURED_EVENT, CAPTURED_EVENT),
+    ],
+)
+def test_a_forbidden_call_spoils_the_capture(image, call, strict, relaxed):
+    code = f"""
+        stream = output(runtime.cudaStreamCreate, c_void_p)
+        event, results = output(runtime.cudaEventCreate, c_void_p), []
+        for mode in (0, 2):
+            runtime.cudaThreadExchangeStreamCaptureMode(byref(c_int(mode)))
+            runtime.cudaStreamBeginCapture(stream, 0)
+            runtime.cudaEventRecord(event, stream)
+            results += runtime.{call}, runtime.cudaStreamEndCapture(stream, byref(c_void_p()))
+        answer(*results)
+    """
+    expected = [strict, strict and SPOILT_CAPTURE, relaxed, relaxed and SPOILT_CAPTURE]
+    assert image.run(code) == expected
 
 
 def cubin(architecture, abi):
@@ -279,7 +304,10 @@ def ptx(version, target):
         ("h100", cubin(100, abi=8), NO_KERNEL_IMAGE),
         ("b200", cubin(100, abi=8), 0),
         ("b200", ptx("8.0", "sm_90"), 0),
-        ("b200", ptx("8.0", "sm_90a"), NO_KERNEL_IMAGE),
+        ("b200", ptx("8.0", "sm_90a"), INVALID_PTX),
+        ("h100", ptx("9.9", "sm_100"), PTX_TOO_NEW),
+        ("h100", fatbin("ptx_75:8.0", "ptx_80:9.9"), PTX_TOO_NEW),
+        ("h100", fatbin("ptx_75:9.9", "ptx_80:8.0"), 0),
         ("h100", ptx("9.9", "sm_90"), PTX_TOO_NEW),
     ],
     ids=lambda value: "code" if isinstance(value, bytes) else None,
@@ -288,6 +316,15 @@ def test_code_loads_only_where_a_gpu_could_run_it(image, device, code, status):
     program = f"answer(driver.cuModuleLoadData(byref(c_void_p()), {code!r}))"
     assert image.run(program, device) == [status]
     assert bool(image.trace.texts(events.NO_KERNEL)) == bool(status)
+
+
+def test_a_library_with_no_code_for_the_gpu_loads_and_gives_no_kernel(image):
+    code = f"""
+        library = c_void_p()
+        loaded = driver.cuLibraryLoadData(byref(library), {cubin(80, abi=7)!r}, *[None] * 6)
+        answer(loaded, driver.cuLibraryGetKernel(byref(c_void_p()), library, b"kernel"))
+    """
+    assert image.run(code) == [0, NO_KERNEL_IMAGE]
 
 
 @pytest.mark.parametrize(

@@ -137,7 +137,9 @@ class _Libraries:
             fitting = [target for target in targets if target.fits(device.capability)]
             if any(target.kind == "sm" for target in fitting):
                 continue
-            cuda = min((known.cuda_for_ptx(ptx.ptx_version) for ptx in fitting), default=None)
+            # The driver tries only the PTX of the nearest architecture.
+            nearest = max(fitting, key=lambda ptx: (ptx.capability, ptx.ptx_version), default=None)
+            cuda = known.cuda_for_ptx(nearest.ptx_version) if nearest else None
             if cuda and cuda <= (self.stated_cuda or cuda):
                 fit.as_ptx[path] = cuda
             elif not _is_meant_for(path, device):

@@ -8,19 +8,18 @@ _NO_OPS = frozenset(
     __cudaInitModule __cudaRegisterFatBinaryEnd __cudaRegisterHostVar __cudaRegisterUnifiedTable
     __cudaRegisterVar __cudaUnregisterFatBinary
 
-    cudaDeviceSetCacheConfig cudaDeviceSetLimit cudaDeviceSynchronize cudaEventQuery
-    cudaEventSynchronize cudaFuncSetCacheConfig cudaGraphDestroy cudaGraphExecDestroy
-    cudaGraphLaunch cudaGraphRetainUserObject cudaGraphUpload cudaKernelSetAttributeForDevice
-    cudaLibraryUnload cudaMemcpyToSymbol cudaMemcpyToSymbolAsync cudaProfilerStart cudaProfilerStop
-    cudaSetDeviceFlags cudaStreamDestroy cudaStreamSetAttribute
-    cudaThreadExchangeStreamCaptureMode cudaUserObjectRelease
+    cudaDeviceSetCacheConfig cudaDeviceSetLimit cudaFuncSetCacheConfig cudaGraphDestroy
+    cudaGraphExecDestroy cudaGraphLaunch cudaGraphRetainUserObject cudaGraphUpload
+    cudaKernelSetAttributeForDevice cudaLibraryUnload cudaMemcpyToSymbol cudaMemcpyToSymbolAsync
+    cudaProfilerStart cudaProfilerStop cudaSetDeviceFlags cudaStreamDestroy cudaStreamSetAttribute
+    cudaUserObjectRelease
 
     cuCtxPushCurrent cuCtxSetCurrent cuCtxSetFlags cuCtxSetLimit cuCtxSynchronize
-    cuDevicePrimaryCtxRelease cuDevicePrimaryCtxSetFlags cuEventQuery cuEventSynchronize
+    cuDevicePrimaryCtxRelease cuDevicePrimaryCtxSetFlags
     cuFuncLoad cuFuncSetCacheConfig cuKernelSetAttribute cuKernelSetCacheConfig cuLibraryUnload
     cuMemMap cuMemSetAccess cuMemUnmap cuModuleUnload cuPointerSetAttribute cuStreamDestroy
     cuTensorMapEncodeIm2col cuTensorMapEncodeTiled cuTensorMapReplaceAddress
-    cuLogsUnregisterCallback cuThreadExchangeStreamCaptureMode
+    cuLogsUnregisterCallback
 
     nvmlInit nvmlInitWithFlags nvmlShutdown
 

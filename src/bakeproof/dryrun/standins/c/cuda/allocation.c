@@ -3,6 +3,7 @@
 
 #include "gpu.h"
 #include "memory.h"
+#include "streams.h"
 
 EXPORT Status cuMemGetInfo_v2(size_t *available, size_t *total) {
     SET_OPTIONAL(available, free_memory());
@@ -33,11 +34,12 @@ EXPORT Status cuMemHostRegister_v2(void *pointer, size_t size, unsigned flags) {
 EXPORT Status cuMemHostUnregister(void *pointer) { return unregister_host_memory(pointer); }
 
 EXPORT Status cudaMalloc(void **pointer, size_t size) {
-    return remember(allocate(pointer, size, ON_DEVICE));
+    Status status = check_no_capture();
+    return remember(status == SUCCESS ? allocate(pointer, size, ON_DEVICE) : status);
 }
 
 EXPORT Status cudaMallocAsync(void **pointer, size_t size, void *stream) {
-    return cudaMalloc(pointer, size);
+    return remember(allocate(pointer, size, ON_DEVICE));
 }
 ALIAS(cudaMallocAsync, cudaMallocAsync_ptsz);
 

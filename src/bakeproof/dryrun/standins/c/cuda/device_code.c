@@ -33,28 +33,33 @@ typedef struct __attribute__((packed)) {
     uint64_t flags;
 } Entry;
 
-static Status judge_entry(const Entry *entry) {
+static bool fits(const Entry *entry) {
     int built_for = entry->architecture, actual = gpu()->capability;
-    bool fits = built_for <= actual;
     if (entry->flags & FLAG_ONE_ARCHITECTURE) {
-        fits = built_for == actual;
-    } else if (entry->kind == KIND_CUBIN || entry->flags & FLAG_ONE_FAMILY) {
-        fits = fits && built_for / 10 == actual / 10;
+        return built_for == actual;
     }
-    if (!fits) {
-        return NO_KERNEL_IMAGE;
-    }
-    bool is_too_new = entry->major * 10 + entry->minor > gpu()->newest_ptx;
-    return entry->kind == KIND_PTX && is_too_new ? UNSUPPORTED_PTX_VERSION : SUCCESS;
+    bool is_for_one_family = entry->kind == KIND_CUBIN || entry->flags & FLAG_ONE_FAMILY;
+    return built_for <= actual && (!is_for_one_family || built_for / 10 == actual / 10);
+}
+
+static bool is_too_new(const Entry *entry) {
+    return entry->kind == KIND_PTX && entry->major * 10 + entry->minor > gpu()->newest_ptx;
+}
+
+static Verdict judge_entry(const Entry *entry) {
+    Status misfit = entry->kind == KIND_PTX ? INVALID_PTX : NO_KERNEL_IMAGE;
+    Status status = is_too_new(entry) ? UNSUPPORTED_PTX_VERSION : fits(entry) ? SUCCESS : misfit;
+    return (Verdict){status, entry->architecture, entry->kind == KIND_PTX};
 }
 
 // Code in a form that isn't known here gets the benefit of the doubt.
-static Verdict unknown_form(void) { return (Verdict){SUCCESS, gpu()->capability}; }
+static Verdict unknown_form(void) { return (Verdict){SUCCESS, gpu()->capability, false}; }
 
+// The driver takes the nearest cubin, or else the nearest PTX. It tries no second one.
 static Verdict judge_fatbin(const Fatbin *fatbin) {
     const char *next = (const char *)fatbin + fatbin->header_size, *end = next + fatbin->size;
-    int best[] = {[KIND_PTX] = 0, [KIND_CUBIN] = 0};
-    Status failure = SUCCESS;
+    const Entry *nearest[] = {[KIND_PTX] = NULL, [KIND_CUBIN] = NULL};
+    bool has_code = false;
     while (next + sizeof(Entry) <= end) {
         const Entry *entry = (const Entry *)next;
         if (entry->header_size < sizeof(Entry) || entry->size > (size_t)(end - next)) {
@@ -64,17 +69,17 @@ static Verdict judge_fatbin(const Fatbin *fatbin) {
         if (entry->kind != KIND_PTX && entry->kind != KIND_CUBIN) {
             continue;
         }
-        Status status = judge_entry(entry);
-        if (status == SUCCESS && (int)entry->architecture > best[entry->kind]) {
-            best[entry->kind] = entry->architecture;
-        } else if (status != SUCCESS && failure != UNSUPPORTED_PTX_VERSION) {
-            failure = status;
+        has_code = true;
+        const Entry *rival = nearest[entry->kind];
+        if (fits(entry) && (!rival || entry->architecture > rival->architecture)) {
+            nearest[entry->kind] = entry;
         }
     }
-    if (best[KIND_CUBIN] || best[KIND_PTX]) {
-        return (Verdict){SUCCESS, best[KIND_CUBIN] ? best[KIND_CUBIN] : best[KIND_PTX]};
+    const Entry *chosen = nearest[KIND_CUBIN] ? nearest[KIND_CUBIN] : nearest[KIND_PTX];
+    if (chosen) {
+        return judge_entry(chosen);
     }
-    return failure == SUCCESS ? unknown_form() : (Verdict){failure, 0};
+    return has_code ? (Verdict){.status = NO_KERNEL_IMAGE} : unknown_form();
 }
 
 static Verdict judge_cubin(const void *image) {
@@ -82,7 +87,7 @@ static Verdict judge_cubin(const void *image) {
     memcpy(&header, image, sizeof header);
     int shift = header.e_ident[EI_ABIVERSION] >= SECOND_CUBIN_ABI ? 8 : 0;
     Entry entry = {.kind = KIND_CUBIN, .architecture = header.e_flags >> shift & 0xFF};
-    return (Verdict){judge_entry(&entry), entry.architecture};
+    return judge_entry(&entry);
 }
 
 static Verdict judge_ptx(const char *text) {
@@ -97,7 +102,7 @@ static Verdict judge_ptx(const char *text) {
     if (suffix == 'a' || suffix == 'f') {
         entry.flags = suffix == 'a' ? FLAG_ONE_ARCHITECTURE : FLAG_ONE_FAMILY;
     }
-    return (Verdict){judge_entry(&entry), architecture};
+    return judge_entry(&entry);
 }
 
 Verdict judge_code(const void *image) {

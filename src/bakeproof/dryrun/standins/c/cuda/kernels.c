@@ -37,14 +37,14 @@ static const Module *module_of(const void *handle) {
 Verdict judge_kernel(const void *handle) {
     const Module *module = module_of(handle);
     if (!module) {
-        return (Verdict){gap("the kernels of %s", library_at(handle)), 0};
+        return (Verdict){.status = gap("the kernels of %s", library_at(handle))};
     }
     return module->image ? judge_code(module->image) : module->verdict;
 }
 
 Status use_kernel(const void *handle) {
     Status status = judge_kernel(handle).status;
-    if (status == NO_KERNEL_IMAGE || status == UNSUPPORTED_PTX_VERSION) {
+    if (status == NO_KERNEL_IMAGE || status == INVALID_PTX || status == UNSUPPORTED_PTX_VERSION) {
         const Module *module = module_of(handle);
         trace("no-kernel", module->image ? library_at(module->image) : module->path);
     }

@@ -91,6 +91,10 @@ EXPORT Status cudaFuncSetAttribute(const void *kernel, FunctionAttribute which, 
     return remember(cuFuncSetAttribute(kernel, which, value));
 }
 
+static int binary_version(Verdict verdict) {
+    return verdict.is_ptx ? gpu()->capability : verdict.architecture;
+}
+
 EXPORT Status cuFuncGetAttribute(int *value, FunctionAttribute which, const void *kernel) {
     Verdict verdict = judge_kernel(kernel);
     switch (which) {
@@ -106,8 +110,10 @@ EXPORT Status cuFuncGetAttribute(int *value, FunctionAttribute which, const void
         *value = REGISTERS;
         return verdict.status;
     case FUNCTION_PTX_VERSION:
-    case FUNCTION_BINARY_VERSION:
         *value = verdict.architecture;
+        return verdict.status;
+    case FUNCTION_BINARY_VERSION:
+        *value = binary_version(verdict);
         return verdict.status;
     case FUNCTION_MAX_DYNAMIC_SHARED_SIZE_BYTES:
         *value = attribute(MAX_SHARED_MEMORY_PER_BLOCK);
@@ -135,7 +141,7 @@ EXPORT Status cudaFuncGetAttributes(FunctionAttributes *attributes, const void *
         .max_threads_per_block = attribute(MAX_THREADS_PER_BLOCK),
         .registers = REGISTERS,
         .ptx_version = verdict.architecture,
-        .binary_version = verdict.architecture,
+        .binary_version = binary_version(verdict),
         .max_dynamic_shared_bytes = attribute(MAX_SHARED_MEMORY_PER_BLOCK),
     };
     return remember(verdict.status);

@@ -64,7 +64,7 @@ static Status load_file(Module **module, const char *path) {
     return is_read ? SUCCESS : INVALID_IMAGE;
 }
 
-// A module with no code for the GPU fails as it loads. A library fails when a kernel is used.
+// A module with no code for the GPU fails as it loads. A library fails when asked for a kernel.
 
 EXPORT Status cuModuleLoadData(Module **module, const void *image) {
     *module = load(image, CALLER);
@@ -100,10 +100,13 @@ ALIAS(cuLibraryLoadFromFile, cudaLibraryLoadFromFile);
 
 EXPORT Status cuModuleGetFunction(const void **kernel, Module *module, const char *name) {
     *kernel = module;
-    return SUCCESS;
+    return use_kernel(module);
 }
 ALIAS(cuModuleGetFunction, cuLibraryGetKernel);
-ALIAS(cuModuleGetFunction, cudaLibraryGetKernel);
+
+EXPORT Status cudaLibraryGetKernel(const void **kernel, Module *library, const char *name) {
+    return remember(cuModuleGetFunction(kernel, library, name));
+}
 
 // Those who ask, such as DeepGEMM, have compiled one kernel into the library.
 EXPORT Status cuLibraryGetKernelCount(unsigned *count, Module *library) {

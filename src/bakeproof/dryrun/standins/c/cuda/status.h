@@ -15,13 +15,17 @@ typedef enum {
     INVALID_DEVICE = 101,
     INVALID_IMAGE = 200,
     NO_KERNEL_IMAGE = 209,
+    INVALID_PTX = 218,
     UNSUPPORTED_PTX_VERSION = 222,
     FILE_NOT_FOUND = 301,
+    ILLEGAL_STATE = 401,
     NOT_FOUND = 500,
     ALREADY_REGISTERED = 712,
     NOT_REGISTERED = 713,
     NOT_SUPPORTED = 801,
     CAPTURE_UNSUPPORTED = 900,
+    CAPTURE_INVALIDATED = 901,
+    CAPTURED_EVENT = 907,
 } Status;
 
 // Exports `function` under another name too, such as the one for per-thread default streams.

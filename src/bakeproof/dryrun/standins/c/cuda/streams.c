@@ -1,4 +1,6 @@
 // Streams, events and graph capture. All work is done by the time that its call returns.
+#include "streams.h"
+
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -7,7 +9,8 @@
 // Never freed, since streams and events go on pointing at it. It also serves as the graph.
 typedef struct {
     unsigned long long id;
-    atomic_bool is_active;
+    int mode;
+    atomic_bool is_active, is_spoilt;
 } Capture;
 
 typedef struct {
@@ -22,6 +25,11 @@ typedef struct {
 
 // The handles up to this one name the default streams.
 enum { PER_THREAD_STREAM = 2 };
+enum { RELAXED_MODE = 2 };
+
+// A capture in global mode restricts other threads too. Here it doesn't: their timing isn't a GPU's.
+static _Thread_local Capture *own_capture;
+static _Thread_local int own_mode;
 
 static Stream *resolve(Stream *stream) {
     static _Thread_local Stream default_stream;
@@ -32,6 +40,27 @@ static Capture *active_capture(Stream *stream) {
     Capture *capture = resolve(stream)->capture;
     return capture && capture->is_active ? capture : NULL;
 }
+
+static Status spoil(Capture *capture, Status status) {
+    if (!capture || !capture->is_active) {
+        return SUCCESS;
+    }
+    capture->is_spoilt = true;
+    return status;
+}
+
+Status check_no_capture(void) {
+    bool is_relaxed = own_mode == RELAXED_MODE || (own_capture && own_capture->mode == RELAXED_MODE);
+    return is_relaxed ? SUCCESS : spoil(own_capture, CAPTURE_UNSUPPORTED);
+}
+
+EXPORT Status cuThreadExchangeStreamCaptureMode(int *mode) {
+    int previous = own_mode;
+    own_mode = *mode;
+    *mode = previous;
+    return SUCCESS;
+}
+ALIAS(cuThreadExchangeStreamCaptureMode, cudaThreadExchangeStreamCaptureMode);
 
 EXPORT Status cuStreamCreateWithPriority(Stream **stream, unsigned flags, int priority) {
     *stream = malloc(sizeof **stream);
@@ -78,7 +107,8 @@ ALIAS(cuStreamGetDevice, cudaStreamGetDevice);
 
 // Code that reads a result while a graph is being captured fails here, as on a GPU.
 EXPORT Status cuStreamSynchronize(Stream *stream) {
-    return active_capture(stream) ? CAPTURE_UNSUPPORTED : SUCCESS;
+    Capture *capture = active_capture(stream);
+    return capture ? spoil(capture, CAPTURE_UNSUPPORTED) : check_no_capture();
 }
 ALIAS(cuStreamSynchronize, cuStreamQuery);
 
@@ -87,6 +117,16 @@ EXPORT Status cudaStreamSynchronize(Stream *stream) {
 }
 ALIAS(cudaStreamSynchronize, cudaStreamSynchronize_ptsz);
 ALIAS(cudaStreamSynchronize, cudaStreamQuery);
+
+EXPORT Status cuCtxSynchronize(void) { return spoil(own_capture, CAPTURE_UNSUPPORTED); }
+
+EXPORT Status cudaDeviceSynchronize(void) { return remember(cuCtxSynchronize()); }
+
+EXPORT Status cuEventSynchronize(Event *event) { return spoil(event->capture, CAPTURED_EVENT); }
+ALIAS(cuEventSynchronize, cuEventQuery);
+
+EXPORT Status cudaEventSynchronize(Event *event) { return remember(cuEventSynchronize(event)); }
+ALIAS(cudaEventSynchronize, cudaEventQuery);
 
 EXPORT Status cuLaunchHostFunc(Stream *stream, void (*function)(void *), void *data) {
     if (active_capture(stream)) {
@@ -152,19 +192,25 @@ ALIAS(cuEventElapsedTime, cudaEventElapsedTime_v2);
 
 EXPORT Status cudaStreamBeginCapture(Stream *stream, int mode) {
     static atomic_ullong last_id;
-    Capture *capture = malloc(sizeof *capture);
-    *capture = (Capture){.id = ++last_id, .is_active = true};
-    resolve(stream)->capture = capture;
+    if ((uintptr_t)stream < PER_THREAD_STREAM) {
+        return remember(CAPTURE_UNSUPPORTED);
+    }
+    if (active_capture(stream)) {
+        return remember(ILLEGAL_STATE);
+    }
+    own_capture = malloc(sizeof *own_capture);
+    *own_capture = (Capture){.id = ++last_id, .mode = mode, .is_active = true};
+    resolve(stream)->capture = own_capture;
     return SUCCESS;
 }
 
 EXPORT Status cudaStreamEndCapture(Stream *stream, Capture **graph) {
     *graph = active_capture(stream);
     if (!*graph) {
-        return remember(INVALID_VALUE);
+        return remember(ILLEGAL_STATE);
     }
     (*graph)->is_active = false;
-    return SUCCESS;
+    return remember((*graph)->is_spoilt ? CAPTURE_INVALIDATED : SUCCESS);
 }
 
 EXPORT Status cuStreamIsCapturing(Stream *stream, int *is_capturing) {
