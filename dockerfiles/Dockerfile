@@ -147,9 +147,10 @@ RUN --network=none --mount=from=kit,source=/tools,target=/run/tools \
     --mount=from=contract,target=/run/contract --mount=from=series,target=/run/patches \
     --mount=from=baseline,source=/baseline.json,target=/run/baseline.json \
     --mount=from=standins,target=/run/standins --mount=from=team-patches,target=/run/team-patches \
+    --mount=type=cache,id=bakeproof-gate,target=/run/gate-cache \
     /run/tools/bin/run-module bakeproof check --here --contract "/run/contract/$CONTRACT" \
         --patches /run/patches --team-patches /run/team-patches \
-        --baseline /run/baseline.json --standins /run/standins \
+        --baseline /run/baseline.json --standins /run/standins --cache /run/gate-cache \
         --require "vllm${EXPECTED_VLLM:+==$EXPECTED_VLLM}" --keep /report
 
 # The report comes from the gate, so no image can be built without passing it.

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from bakeproof.check import registry
@@ -88,8 +89,9 @@ def run_gate(
     devices = tuple(row for result in results for row in result.devices)
     features = tuple(row for result in results for row in result.features)
     loaded = frozenset().union(*(result.loaded for result in results))
+    reached = frozenset().union(*(result.reached for result in results))
     findings = with_costs(findings, features, subject)
-    findings, harmless = set_aside_harmless(findings, subject, loaded)
+    findings, harmless = set_aside_harmless(findings, subject, loaded, reached)
     has_tables = bool(devices or features)
     return Report(
         name,
@@ -170,12 +172,22 @@ def _run_rules(
         if rule.prepare:
             rule.prepare(context)
     jobs |= fork(Process.FORKED_LATE)
+    pool = context.cleanup.enter_context(ThreadPoolExecutor())
+    threads = {
+        rule: pool.submit(_run_rule, rule, context)
+        for rule in rules
+        if rule.process is Process.THREAD
+    }
     ended = {}
     for rule in rules:
         if rule.process is Process.MAIN:
             if Needs.LIVE in rule.needs and not context.options.static:
                 announce(f"checking: {rule.name}")
             ended[rule] = _run_rule(rule, context)
+    for rule, thread in threads.items():
+        if not context.options.static:
+            announce(f"checking: {rule.name}")
+        ended[rule] = thread.result()
     announce("finishing the checks of files")
     ended |= {rule: job.result() for rule, job in jobs.items()}
     for rule in rules:

@@ -20,3 +20,4 @@ class Options:
     sizes: bool = False
     config_only: bool = False
     team_patches: Path | None = None
+    cache: Path | None = None  # where static results are kept between runs

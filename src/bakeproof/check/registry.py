@@ -72,7 +72,7 @@ RULES = [
     ),
     Rule(
         "calls",
-        lambda context: calls.check_calls(context.subject),
+        lambda context: calls.check_calls(context.subject, context.options.cache),
         Needs.FILES,
         ("call", "import"),
         calls.CODES,
@@ -154,6 +154,8 @@ RULES = [
         Needs.LIVE,
         ("feature",),
         features.CODES,
+        Process.THREAD,
+        prepare=features.prepare,
         fallback=features.without_running,
     ),
     Rule("dry run", dry_run.check_dry_run, Needs.LIVE, ("dry-run",), dry_run.CODES),

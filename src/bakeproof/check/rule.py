@@ -25,6 +25,8 @@ class Process(enum.Enum):
     FORKED = enum.auto()
     # Forked after every `prepare`, so that it inherits what they worked out.
     FORKED_LATE = enum.auto()
+    # In a thread, for a rule that mostly waits for a probe of its own.
+    THREAD = enum.auto()
     # In the main process once every other rule has ended, since what it starts may change files.
     LAST = enum.auto()
 
@@ -42,6 +44,8 @@ class Result:
     features: Sequence[Feature] = ()
     # The modules and libraries that the trials of those features loaded.
     loaded: frozenset[str] = frozenset()
+    # The modules that any import leads to, from those and from all that serving starts with.
+    reached: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)

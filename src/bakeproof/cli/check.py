@@ -6,6 +6,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+from bakeproof.check.cache import make_folder
 from bakeproof.check.gate import Options, run_gate, take_baseline, with_contract
 from bakeproof.check.image.system import (
     make_subject,
@@ -55,6 +56,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--patches", type=Path, metavar="DIR", help="the patch series that it must hold")
     add("--team-patches", type=Path, metavar="DIR", help="a team's series, which it must hold too")
     add("--standins", metavar="DIR", help="the compiled stand-ins, for a dry run")
+    add("--cache", type=Path, metavar="DIR", help="keep static results there, for the next check")
     add("--keep", type=Path, metavar="DIR", help="write the report, contract and baseline there")
     add("--write-baseline", type=Path, metavar="FILE", help="record a base's findings, and stop")
     add("--write-standins", type=Path, metavar="DIR", help="write driver stand-ins, and stop")
@@ -81,6 +83,8 @@ def run(args: argparse.Namespace) -> int:
             print(printable(str(path)), file=sys.stderr)
     else:
         name = "this system" if args.here else str(args.root)
+        if args.cache:
+            make_folder(args.cache)
         report = run_gate(contracted, origin, options, name, sees_config=False)
         if args.keep:
             baseline = stored_baseline(root) if options.baseline is None else options.baseline
@@ -91,7 +95,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _check_image(args: argparse.Namespace, options: Options, env: dict[str, str]) -> int:
     names = ("patches", "team_patches", "standins", "keep", "write_baseline", "write_standins")
-    for name in names:
+    for name in (*names, "cache"):
         if getattr(args, name):
             raise BakeproofError(f"--{name.replace('_', '-')} goes with --here or --root")
     if os.path.isdir(args.image) and args.image.startswith(("/", ".")):
@@ -136,6 +140,7 @@ def _options(args: argparse.Namespace) -> Options:
         patches=args.patches,
         team_patches=args.team_patches,
         standins=args.standins,
+        cache=args.cache,
         static=args.static,
         sizes=args.format in ("html", "json") or args.keep is not None,
     )

@@ -3,6 +3,7 @@
 import pytest
 
 from bakeproof.check.rules.features.costs import set_aside_harmless, with_costs
+from bakeproof.check.rules.features.reach import reached_files
 from bakeproof.check.rules.native import check_native
 from bakeproof.core.support import Feature, FeatureStatus
 from bakeproof.elf.writer import write_library
@@ -35,7 +36,8 @@ def counted(tmp_path):
         findings = with_costs(check_native(image), features, image)
         assert findings
         files = {f"/{site.relative_to(tmp_path)}/{path}" for path in ("vllm/__init__.py", *loaded)}
-        return len(set_aside_harmless(findings, image, files)[0])
+        reached = reached_files(image, image.python, files)
+        return len(set_aside_harmless(findings, image, files, reached)[0])
 
     return run
 

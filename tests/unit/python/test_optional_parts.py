@@ -15,7 +15,7 @@ VLLM = {
     f"{MODELS}/registry.py": "from . import interfaces\n"
     "MODELS = {'A': ('a', 'A'), 'Alias': ('a', 'A'), 'B': ('b', 'B')}",
     f"{MODELS}/interfaces.py": "",
-    f"{MODELS}/a.py": "def tower():\n    from . import vision\n    import helper\n    helper.load()",
+    f"{MODELS}/a.py": "def tower():\n    from . import vision\n    import helper; helper.load()",
     f"{MODELS}/b.py": "",
     f"{MODELS}/vision.py": "",
     f"{CONNECTORS}/factory.py": "register('A', 'vllm.distributed.kv_transfer.kv_connector.a')\n"

@@ -1,8 +1,8 @@
 """Imports and calls between packages, checked from the syntax tree. No code runs.
 
 `reach` picks the modules, `prefilter` the parts of them that are worth parsing, and `inspector`
-walks those, asking `resolver` what each name stands for. `grouping` words the findings, and
-`gaps` what was skipped or excused.
+walks those, asking `resolver` what each name stands for. `screening` keeps track of where
+there was nothing to find. `grouping` words the findings, and `gaps` what was skipped or excused.
 
 Only a target that is certain is judged. That leaves out extension modules, module `__getattr__`,
 most decorators and metaclasses, names that some code assigns to, calls with `*args`, and what
@@ -11,7 +11,9 @@ functions return.
 
 import contextlib
 import gc
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
 
 from bakeproof.check.image.subject import Subject
 from bakeproof.check.rule import Result
@@ -24,12 +26,17 @@ from bakeproof.check.rules.calls.gaps import Gap, Gaps
 from bakeproof.check.rules.calls.grouping import findings_for
 from bakeproof.check.rules.calls.incompatibility import Incompatibility
 from bakeproof.check.rules.calls.inspector import Inspector
-from bakeproof.check.rules.calls.modules import Modules
-from bakeproof.check.rules.calls.overrides import override_faults, without_overridden
+from bakeproof.check.rules.calls.modules import Modules, PythonModule
+from bakeproof.check.rules.calls.overrides import (
+    narrower_overrides,
+    override_faults,
+    without_overridden,
+)
 from bakeproof.check.rules.calls.prefilter import Prefilter
 from bakeproof.check.rules.calls.reach import Reach
 from bakeproof.check.rules.calls.replacements import without_monkeypatched
 from bakeproof.check.rules.calls.resolver import Resolver
+from bakeproof.check.rules.calls.screening import notable_modules
 from bakeproof.check.rules.calls.values import Class
 from bakeproof.check.rules.packages.requirements import absent_and_unwaived
 from bakeproof.check.rules.required_packages import Required
@@ -37,14 +44,14 @@ from bakeproof.check.rules.required_packages import Required
 __all__ = ["CODES", "check_calls"]
 
 
-def check_calls(subject: Subject) -> Result:
+def check_calls(subject: Subject, cache: Path | None = None) -> Result:
     if subject.python is None:
         return Result()
     with _no_garbage_collection():
         required = Required(subject, subject.python)
         resolver = Resolver(Modules(subject.python))
         reach = Reach(resolver.modules, required, subject.contract.features)
-        faults = _inspect(resolver, reach)
+        faults = _faults(resolver, reach, cache)
         faults += absent_faults(
             resolver, reach.starts, absent_and_unwaived(subject, subject.python)
         )
@@ -52,26 +59,50 @@ def check_calls(subject: Subject) -> Result:
         return Result(findings, not_checked=resolver.modules.gaps.lines())
 
 
-def _inspect(resolver: Resolver, reach: Reach) -> list[Incompatibility]:
+def _screen(modules: Modules, reach: Reach, batch: list[PythonModule]) -> list[PythonModule]:
+    """Those with a fault, a gap, or an override that may not fit. Nothing is reported yet."""
+    resolver = Resolver(modules)
+    inspect, notable = _inspection(resolver, reach), []
+    for module in batch:
+        modules.gaps = Gaps()
+        with _skipped_if_too_deep(modules.gaps, module.name):
+            found = inspect(module)
+            if found.faults or any(any(narrower_overrides(resolver, c)) for c in found.classes):
+                notable.append(module)
+        if modules.gaps:
+            notable.append(module)
+    modules.gaps = modules.file_gaps
+    return notable
+
+
+def _inspection(resolver: Resolver, reach: Reach) -> Callable[[PythonModule], Inspector]:
+    callees, cross_package = Callees(resolver), CrossPackageNames(resolver.modules)
+    conditions = Conditions(resolver.modules)
+
+    def inspect(module: PythonModule) -> Inspector:
+        prefilter = Prefilter(callees, module)
+        prefilter.look_for_imports()
+        if module.package in reach.read_whole:
+            prefilter.look_for_calls(cross_package)
+        inspector = Inspector(callees, conditions, prefilter, reach)
+        inspector.run()
+        return inspector
+
+    return inspect
+
+
+def _faults(resolver: Resolver, reach: Reach, cache: Path | None) -> list[Incompatibility]:
     faults: list[Incompatibility] = []
     classes: list[Class] = []
-    callees, cross_package = Callees(resolver), CrossPackageNames(resolver.modules)
-    conditions, gaps = Conditions(resolver.modules), resolver.modules.gaps
-    for module in reach.to_inspect():
-        with _skipped_if_too_deep(gaps, module.name):
-            prefilter = Prefilter(callees, module)
-            prefilter.look_for_imports()
-            if module.package in reach.read_whole:
-                prefilter.look_for_calls(cross_package)
-            inspector = Inspector(callees, conditions, prefilter, module)
-            inspector.run()
+    modules, inspect = resolver.modules, _inspection(resolver, reach)
+    for module in notable_modules(modules, reach, partial(_screen, modules, reach), cache):
+        with _skipped_if_too_deep(modules.gaps, module.name):
+            inspector = inspect(module)
             faults += inspector.faults
             classes += inspector.classes
-    with _skipped_if_too_deep(gaps, "the overrides"):
+    with _skipped_if_too_deep(modules.gaps, "the overrides"):
         faults = without_overridden(resolver, faults) + override_faults(resolver, classes)
-    return without_monkeypatched(
-        resolver, faults, (module for module in resolver.modules if module.was_read)
-    )
+    return without_monkeypatched(resolver, faults, list(modules.consulted))
 
 
 @contextlib.contextmanager

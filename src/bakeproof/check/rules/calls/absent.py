@@ -56,7 +56,7 @@ def absent_faults(
             problem = f"imports {name}, which is not installed"
             symptoms = (f"No module named '{name}'",)
             code = codes.IMPORTED_PACKAGE_MISSING
-            faults.append(Incompatibility(code, module, line, None, problem, symptoms))
+            faults.append(Incompatibility(code, module, line, None, problem, symptoms, absent=name))
     return faults
 
 

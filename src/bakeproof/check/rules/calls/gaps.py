@@ -22,6 +22,9 @@ class Gaps:
     def __init__(self) -> None:
         self._places: dict[Gap, set[str]] = defaultdict(set)
 
+    def __bool__(self) -> bool:
+        return any(self._places.values())
+
     def add(self, gap: Gap, place: str, reason: str) -> None:
         if place not in self._places[gap]:
             self._places[gap].add(place)

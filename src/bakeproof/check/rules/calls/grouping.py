@@ -12,6 +12,7 @@ from bakeproof.check.rules.calls.incompatibility import Incompatibility
 from bakeproof.check.rules.calls.modules import Modules
 from bakeproof.check.rules.calls.reach import Reach
 from bakeproof.contract.model import Waiver
+from bakeproof.profiles.packages import REMOVED_MODULES
 from bakeproof.pyenv.environment import PythonEnv
 
 _SHOWN = 5
@@ -81,7 +82,8 @@ def _finding(
         details.append(("costs", f"only {part.what} that the contract doesn't require"))
     if first.target is None:
         target = ""
-        hint = f"install the distribution that provides it, which {release(package)} needs"
+        provider = REMOVED_MODULES.get(first.absent, "the distribution that provides it")
+        hint = f"install {provider}, which {release(package)} needs"
     else:
         target = release(first.target.package)
         hint = f"{release(package)} doesn't fit {target} here: change a version, or patch it"

@@ -28,6 +28,7 @@ class Incompatibility:
     inexact: tuple[Class, str] | None = None
     # For a failed import, the dotted name. A file that lacks several has one finding.
     lacks: str = ""
+    absent: str = ""  # the top-level module, for a package that is wholly absent
     called_from: PythonModule | None = None  # for an override
     overridden: str = ""  # the base's method
     doubtful: bool = False  # the faulty line may never run

@@ -24,6 +24,7 @@ from bakeproof.check.rules.calls.incompatibility import MODULE_TABLE, Incompatib
 from bakeproof.check.rules.calls.modules import PythonModule
 from bakeproof.check.rules.calls.origins import FunctionNode, Site
 from bakeproof.check.rules.calls.prefilter import Prefilter
+from bakeproof.check.rules.calls.reach import Reach
 from bakeproof.check.rules.calls.scopes import function_scope, opaque_scope, parameter_names
 from bakeproof.check.rules.calls.signature import arguments_of
 from bakeproof.check.rules.calls.values import (
@@ -82,13 +83,14 @@ def _module_of(missing: Missing) -> PythonModule:
 
 class Inspector:
     def __init__(
-        self, callees: Callees, conditions: Conditions, prefilter: Prefilter, module: PythonModule
+        self, callees: Callees, conditions: Conditions, prefilter: Prefilter, reach: Reach
     ) -> None:
         self._conditions = conditions
         self._prefilter = prefilter
         self._callees = callees
         self._resolver = callees.resolver
-        self._module = module
+        self._module = prefilter.module
+        self._reach = reach
         self._failed_imports = 0
         self._called_well: set[tuple[tuple[str, str], ...]] = set()
         self.faults: list[Incompatibility] = []
@@ -371,9 +373,8 @@ class Inspector:
             return Gap.EXCUSED, "a version test keeps it from running"
         if guard is not Guard.NONE:
             return Gap.UNDECIDED, "it is under a test of a version, or of what is present"
-        module, modules = self._module, self._resolver.modules
-        is_tried = guards.is_only_tried(module, place.function, error)
-        if is_tried and not modules.is_mentioned_outside(module, place.function):
+        is_tried = guards.is_only_tried(self._module, place.function, error)
+        if is_tried and not self._reach.is_mentioned_outside(self._module, place.function):
             return Gap.EXCUSED, f"{error} is caught around every call of {place.function}"
         return None
 

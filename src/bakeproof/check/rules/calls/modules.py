@@ -2,12 +2,13 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar, cast
 
 from packaging.requirements import Requirement
 
+from bakeproof.check.cache import digest
 from bakeproof.check.rules.calls.bindings import Bindings, Imported, collect_bindings
 from bakeproof.check.rules.calls.gaps import Gap, Gaps
 from bakeproof.check.rules.calls.source import MAX_SOURCE_BYTES, Source
@@ -17,6 +18,8 @@ from bakeproof.pyenv.environment import PythonEnv
 from bakeproof.pyenv.import_statements import ImportedName, find_imports
 from bakeproof.pyenv.module_finder import Module
 from bakeproof.pyenv.requirements import Demand
+
+_T = TypeVar("_T")
 
 STDLIB = "the standard library"
 # A package with more source files than this is large: reading all of it has to be worth the time.
@@ -54,13 +57,31 @@ class Mention(NamedTuple):
     top_level: bool  # not indented, so it runs whenever the module is imported
 
 
+class _FromText(Generic[_T]):
+    """A cached property that a module's text decides. Each use is noted, for `screening`."""
+
+    def __init__(self, function: Callable[["PythonModule"], _T]) -> None:
+        self._function = function
+
+    def __get__(self, module: "PythonModule", _: type) -> _T:
+        module.consulted.add(module)
+        name = self._function.__name__
+        if name not in module.known:
+            module.known[name] = self._function(module)
+        return cast(_T, module.known[name])
+
+
 class PythonModule:
     def __init__(
-        self, python: PythonEnv, found: Module, package: str, in_step: frozenset[str], gaps: Gaps
+        self, modules: "Modules", found: Module, package: str, in_step: frozenset[str]
     ) -> None:
-        self._gaps = gaps
+        self._gaps = modules.file_gaps
         self._in_step = in_step
-        self._python = python
+        self._python = modules.python
+        self.consulted = modules.consulted
+        self.known: dict[str, object] = {}
+        self.is_unread = False
+        self.keeps_text = False
         self.name = found.name
         self.file = found.file
         self.is_source = (found.file or "").endswith(".py")
@@ -77,22 +98,30 @@ class PythonModule:
 
     def forget_text(self) -> None:
         """Saves memory. It is read again if it is needed."""
-        if "bindings" not in self.__dict__:
-            self.__dict__.pop("source", None)
-
-    @property
-    def was_read(self) -> bool:
-        return "source" in self.__dict__
+        if "bindings" not in self.known:
+            self.known.pop("source", None)
 
     @cached_property
+    def digest(self) -> str:
+        return digest(self._read()) if self.is_source else ""
+
+    def _read(self) -> bytes:
+        return read_bytes(self._python.root, self.file or "", MAX_SOURCE_BYTES + 1)
+
+    def _give_up(self, reason: str) -> None:
+        self.is_unread = True
+        self._gaps.add(Gap.UNREAD, self.name, reason)
+
+    @_FromText
     def source(self) -> Source | None:
         if not self.is_source:
             return None
-        data = read_bytes(self._python.root, self.file or "", MAX_SOURCE_BYTES + 1)
+        data = self._read()
+        self.digest = digest(data)
         status = None if data else self._python.root.stat(self.file or "")
         unreadable = status is not None and status.st_size > 0
         if unreadable or len(data) > MAX_SOURCE_BYTES:
-            self._gaps.add(Gap.UNREAD, self.name, f"unreadable, or over {MAX_SOURCE_BYTES} bytes")
+            self._give_up(f"unreadable, or over {MAX_SOURCE_BYTES} bytes")
             return None
         return Source(data)
 
@@ -101,12 +130,12 @@ class PythonModule:
         return self.source.text if self.source else ""
 
     def raw_text(self) -> str:
-        """For a quick search. It reads the file anew unless its text is at hand."""
-        if self.was_read or self.file is None:
-            return self.text
-        return read_bytes(self._python.root, self.file, MAX_SOURCE_BYTES).decode("latin-1")
+        """For a quick search. Unless `keeps_text`, it reads the file anew, comments and all."""
+        return (
+            self.text if self.keeps_text or not self.is_source else self._read().decode("latin-1")
+        )
 
-    @cached_property
+    @_FromText
     def mentions(self) -> tuple[Mention, ...]:
         found: list[Mention] = []
         for statement in find_imports(self.text, self.parent):
@@ -117,29 +146,29 @@ class PythonModule:
         """Parsed anew each time: syntax trees take fifty times the memory of their text."""
         statements = self.source.outline() if self.source else None
         if statements is None and self.source:
-            self._gaps.add(Gap.UNREAD, self.name, "this Python can't parse it")
-        if statements is not None and "bindings" not in self.__dict__:
-            self.bindings = collect_bindings(statements, self.parent, self.text)
+            self._give_up("this Python can't parse it")
+        if statements is not None and "bindings" not in self.known:
+            self.known["bindings"] = collect_bindings(statements, self.parent, self.text)
         return statements
 
-    @cached_property
+    @_FromText
     def bindings(self) -> Bindings | None:
         """None for a namespace package, an extension, or a file that doesn't parse."""
         return None if self.outline() is None else self.bindings
 
-    @cached_property
+    @_FromText
     def has_dynamic_names(self) -> bool:
         if self.bindings is None or "__getattr__" in self.bindings.names:
             return True
         text = self.text
         return any(hint in text for hint in _DYNAMIC_HINTS) and bool(_DYNAMIC_NAMES.search(text))
 
-    @cached_property
+    @_FromText
     def alters_import_system(self) -> bool:
         """Whether it may supply modules that have no file of their name."""
         return self.source is None or bool(_ALTERS_IMPORT_SYSTEM.search(self.text))
 
-    @cached_property
+    @_FromText
     def declared_all(self) -> frozenset[str] | None:
         """`__all__`, where one plain assignment is all there is to it."""
         if self.text.count("__all__") != 1:
@@ -151,30 +180,26 @@ class PythonModule:
 class Modules:
     def __init__(self, python: PythonEnv) -> None:
         self.python = python
-        self.gaps = Gaps()
-        self._by_name: dict[str, PythonModule | None] = {}
+        self.gaps = self.file_gaps = Gaps()
+        self.consulted: set[PythonModule] = set()  # those whose text something has depended on
+        self.by_name: dict[str, PythonModule | None] = {}
         self._loaded: dict[Imported, PythonModule | None] = {}
         self._in_step_with: dict[str, frozenset[str]] = {}
-        self._mentioned: dict[tuple[PythonModule, str], bool] = {}
         self._stdlib = f"{python.install.stdlib}/"
 
-    def __iter__(self) -> Iterator[PythonModule]:
-        """Those that have been asked for so far."""
-        return filter(None, list(self._by_name.values()))
-
     def get(self, name: str) -> PythonModule | None:
-        if name not in self._by_name:
-            self._by_name[name] = None
+        if name not in self.by_name:
+            self.by_name[name] = None
             if found := self.python.modules.locate(name):
                 package = self._package(found)
-                self._by_name[name] = PythonModule(
-                    self.python, found, package, self._packages_in_step(package), self.gaps
+                self.by_name[name] = PythonModule(
+                    self, found, package, self._packages_in_step(package)
                 )
-        return self._by_name[name]
+        return self.by_name[name]
 
     def deepest(self, name: str) -> PythonModule | None:
         """The module itself, or else its nearest ancestor that is there."""
-        module = self._by_name.get(name)
+        module = self.by_name.get(name)
         while name and module is None:
             module, name = self.get(name), name.rpartition(".")[0]
         return module
@@ -199,15 +224,6 @@ class Modules:
             return False
         is_stub = "def " not in module.text and "class " not in module.text
         return is_stub and re.search(rf"""["'.]{re.escape(name)}["']""", parent.text) is not None
-
-    def is_mentioned_outside(self, module: PythonModule, name: str) -> bool:
-        """Whether another module, of those that have been asked for so far, holds the word."""
-        if (module, name) not in self._mentioned:
-            word = re.compile(rf"\b{re.escape(name)}\b")
-            sources = (one for one in self if one is not module and one.is_source)
-            texts = (one.raw_text() for one in sources)
-            self._mentioned[module, name] = any(name in t and word.search(t) for t in texts)
-        return self._mentioned[module, name]
 
     def is_small(self, package: str) -> bool:
         found = self.python.distribution(package)

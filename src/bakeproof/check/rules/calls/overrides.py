@@ -50,7 +50,7 @@ class _Call(NamedTuple):
 def override_faults(resolver: Resolver, classes: Iterable[Class]) -> list[Incompatibility]:
     by_package: dict[str, list[_Override]] = defaultdict(list)
     for cls in classes:
-        for override in _narrower_overrides(resolver, cls):
+        for override in narrower_overrides(resolver, cls):
             by_package[override.base.module.package].append(override)
     faults: list[Incompatibility] = []
     for package, overrides in by_package.items():
@@ -117,7 +117,7 @@ def without_overridden(resolver: Resolver, faults: list[Incompatibility]) -> lis
     return remaining
 
 
-def _narrower_overrides(resolver: Resolver, cls: Class) -> Iterator[_Override]:
+def narrower_overrides(resolver: Resolver, cls: Class) -> Iterator[_Override]:
     classes = resolver.classes
     foreign = [one for one in classes.known_order(cls) if cls.module.is_foreign(one.module)]
     for name in cls.body.bindings.names if foreign else ():

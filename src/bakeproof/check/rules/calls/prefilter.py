@@ -27,22 +27,22 @@ class Prefilter:
     def __init__(self, callees: Callees, module: PythonModule) -> None:
         self._callees = callees
         self._resolver = callees.resolver
-        self._module = module
+        self.module = module
         self._origins: dict[str, list[Imported | str]] = {}
         # The names of the classes that derive from another package's.
         self.subclasses: set[str] = set()
         self.words: set[str] = set()
 
     def look_for_imports(self) -> None:
-        for imported in {mention.imported for mention in self._module.mentions}:
+        for imported in {mention.imported for mention in self.module.mentions}:
             home = self._resolver.modules.deepest(imported.module)
-            is_foreign = home and (self._module.is_foreign(home) or home.file is None)
+            is_foreign = home and (self.module.is_foreign(home) or home.file is None)
             if is_foreign and isinstance(self._resolver.imported(imported), Missing):
                 name = imported.name
                 self.words.add(name if name and name != "*" else imported.module)
 
     def look_for_calls(self, cross_package: CrossPackageNames) -> None:
-        module = self._module
+        module = self.module
         self._origins = origins = cross_package.origins(module)
         candidates = {
             name for name in origins if cross_package.may_reach_other_package(module, name)
@@ -79,11 +79,11 @@ class Prefilter:
             if name == "__init__":
                 callee = self._callees.inherited_initializer(cls)
                 is_picky = callee and (callee.onward or not callee.signature.takes_anything)
-                if callee and is_picky and callee.is_foreign_to(self._module):
+                if callee and is_picky and callee.is_foreign_to(self.module):
                     words.add(").__init__(")
             else:
                 definer = classes.definer(cls, name, skip=receiver.startswith("super"))
-                if isinstance(definer, Class) and self._module.is_foreign(definer.module):
+                if isinstance(definer, Class) and self.module.is_foreign(definer.module):
                     words.add(f"{receiver}.{name}(")
         return words
 
@@ -97,7 +97,7 @@ class Prefilter:
 
     @cached_property
     def _reversed(self) -> str:
-        return self._module.text[::-1]
+        return self.module.text[::-1]
 
     @cached_property
     def _called(self) -> set[str]:
@@ -109,10 +109,10 @@ class Prefilter:
 
     def _missing_attributes(self, bound_as: str, imported: Imported) -> Iterator[str]:
         home = self._resolver.modules.loaded_by(imported)
-        if home is None or not (self._module.is_foreign(home) or home.file is None):
+        if home is None or not (self.module.is_foreign(home) or home.file is None):
             return
         if isinstance(self._resolver.imported(imported), PythonModule):
-            for chain in set(_attribute_chains(bound_as).findall(self._module.text)):
+            for chain in set(_attribute_chains(bound_as).findall(self.module.text)):
                 if isinstance(self._values(chain)[0], Missing):
                     yield chain
 
@@ -121,31 +121,31 @@ class Prefilter:
         first, *rest = chain.split(".")
         sources = self._origins.get(first, ())
         roots = [self._resolver.imported(one) for one in sources if isinstance(one, Imported)]
-        if not roots and (scope := self._resolver.scope_of(self._module)):
+        if not roots and (scope := self._resolver.scope_of(self.module)):
             roots = [self._resolver.lookup(scope, first)]
         return [self._resolver.descend(root, rest) for root in roots] or [None]
 
     def _is_notable(self, chain: str) -> bool:
         for value in self._values(chain):
-            if isinstance(value, Method) and self._module.is_foreign(value.receiver.cls.module):
+            if isinstance(value, Method) and self.module.is_foreign(value.receiver.cls.module):
                 return True
             if isinstance(value, Method | Instance | Missing):
                 value = value[0]  # its function, its class, or what lacks the name
             if isinstance(value, Class):
                 if self._has_foreign_members(value):
                     return True
-            elif isinstance(value, Function) and self._module.is_foreign(value.module):
+            elif isinstance(value, Function) and self.module.is_foreign(value.module):
                 return True
         return False
 
     def _has_foreign_members(self, cls: Class) -> bool:
         """Whether another package supplies its constructor, or a method called in this file."""
-        classes, is_foreign = self._resolver.classes, self._module.is_foreign
+        classes, is_foreign = self._resolver.classes, self.module.is_foreign
         foreign = [one for one in classes.known_order(cls) if is_foreign(one.module)]
         if not foreign or foreign[0] is cls:
             return bool(foreign)
         constructor = self._callees.of(cls)
-        if (constructor and constructor.is_foreign_to(self._module)) or classes.unimplemented(cls):
+        if (constructor and constructor.is_foreign_to(self.module)) or classes.unimplemented(cls):
             return True
         names = {name for one in foreign for name in one.body.bindings.names}
         used = (classes.attribute(cls, name) for name in names & (self._methods | {"__call__"}))

@@ -57,6 +57,10 @@ class Reach:
         self._follow_features(features)
         self._needed = set(self.required)
         self._follow_new(rest)
+        others = sorted(self.read_whole - self.named)
+        whole = (module for name in others for module in self._runtime_modules(name))
+        self.to_inspect = list(dict.fromkeys((*self.required, *whole)))
+        self._mentioned: dict[tuple[PythonModule, str], bool] = {}
         for package in {module.package for module in self.required}:
             if package not in self.read_whole:
                 modules.gaps.add(Gap.ONLY_IMPORTS, package, "only its imports are read")
@@ -95,7 +99,7 @@ class Reach:
         is_hook = name in ("__getattr__", "__dir__")  # Python calls these.
         if is_hook or all(function.name != name for function in plain):
             return False
-        return not self._modules.is_mentioned_outside(module, name)
+        return not self.is_mentioned_outside(module, name)
 
     def _why_optional(self, fault: Incompatibility) -> str | None:
         module, caller, is_small = fault.module, fault.called_from, self._modules.is_small
@@ -119,10 +123,12 @@ class Reach:
             step = self.required.get(step)
         return tuple(names)
 
-    def to_inspect(self) -> list[PythonModule]:
-        others = sorted(self.read_whole - self.named)
-        whole = (module for name in others for module in self._runtime_modules(name))
-        return list(dict.fromkeys((*self.required, *whole)))
+    def is_mentioned_outside(self, module: PythonModule, name: str) -> bool:
+        if (module, name) not in self._mentioned:
+            word = re.compile(rf"\b{name}\b")
+            texts = (other.raw_text() for other in self.to_inspect if other is not module)
+            self._mentioned[module, name] = any(name in t and word.search(t) for t in texts)
+        return self._mentioned[module, name]
 
     def _depends_on(self, package: str, other: str) -> bool:
         own = (d for d in self._closure.demands if d.by and d.by.name == package)
@@ -177,6 +183,7 @@ class Reach:
                     if inward <= _DEPTH_BEHIND_LAZY_IMPORTS:
                         self.required[loaded] = module
                         queue.append((loaded, inward))
+            module.keeps_text = is_whole
             if not is_whole:
                 module.forget_text()
 

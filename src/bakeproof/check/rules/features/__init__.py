@@ -13,6 +13,7 @@ from bakeproof.check.probes.session import probe_environment
 from bakeproof.check.rule import Result
 from bakeproof.check.rules.features.breakage import CODES, breakage_of
 from bakeproof.check.rules.features.plugins import plugin_classes, plugin_extensions
+from bakeproof.check.rules.features.reach import reached_files
 from bakeproof.check.rules.features.table import NoTable, read_table
 from bakeproof.core.support import Feature, FeatureStatus
 from bakeproof.core.text import nearest
@@ -20,10 +21,17 @@ from bakeproof.profiles.engines import VLLM
 from bakeproof.profiles.features import NEEDS
 from bakeproof.pyenv.environment import PythonEnv
 
-__all__ = ["CODES", "check_features", "without_running"]
+__all__ = ["CODES", "check_features", "prepare", "without_running"]
 
 # The whole table may take this many times as long as one probe.
 _PATIENCE = 5
+
+
+def prepare(context: Context) -> None:
+    """The stand-ins are made once, before two threads can ask for them."""
+    python = context.subject.python
+    if not context.options.static and python and python.find_module("vllm"):
+        _ = context.standins
 
 
 def check_features(context: Context) -> Result:
@@ -47,6 +55,7 @@ def check_features(context: Context) -> Result:
         not_checked=[f"the required feature {gap.name}: {gap.reason}" for gap in gaps],
         features=table,
         loaded=loaded,
+        reached=reached_files(subject, subject.python, loaded, context.options.cache),
     )
 
 
@@ -69,6 +78,7 @@ def _run_trials(context: Context, python: PythonEnv) -> Outcome:
     argv = (python.executable, "-c", source, json.dumps(plan))
     probe = Probe("import", "vLLM's features", "vllm", argv, needs_workdir=False)
     runner, account = context.new_runner(), own_account(subject)
+    context.cleanup.callback(runner.close)  # An interrupt doesn't reach this thread.
     try:
         standins = context.standins and runner.place_standins(context.standins)
         env = {**VLLM.probe_env, **probe_environment(subject, account, standins)}

@@ -4,13 +4,13 @@ import posixpath
 from collections.abc import Sequence, Set
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cache, partial
 
 from bakeproof.check.finding import Finding, Severity, Site
 from bakeproof.check.image.subject import Subject
 from bakeproof.check.policy.merging import find_cause
 from bakeproof.check.rules.features.breakage import breakage_of
-from bakeproof.check.rules.features.reach import Reach
+from bakeproof.check.rules.features.reach import is_unreached_module, is_unreached_program
 from bakeproof.core.support import Feature, FeatureStatus
 from bakeproof.profiles.features import need_of
 from bakeproof.pyenv.environment import PythonEnv
@@ -50,50 +50,30 @@ def _uses_any(feature: Feature, files: set[str]) -> bool:
 
 
 def set_aside_harmless(
-    findings: Sequence[Finding], subject: Subject, loaded: Set[str]
+    findings: Sequence[Finding], subject: Subject, loaded: Set[str], reached: Set[str]
 ) -> tuple[list[Finding], list[Finding]]:
-    """The findings that count, and the warnings that cost nothing, each with the reason.
+    """The findings that count, and the warnings that cost nothing, each with the reasons.
 
     With no trials, nothing says what the image is for, and so every warning counts.
     """
     if not loaded or subject.python is None:
         return list(findings), []
-    judge = _Judge(subject, subject.python, loaded)
+    why_harmless = cache(partial(_why_harmless, subject.python, loaded, reached))
     counted, harmless = [], []
     for finding in findings:
-        if reasons := judge.why_harmless(finding):
-            lines = (("harmless", reason) for reason in reasons)
+        may_be_harmless = finding.severity is Severity.WARNING and not finding.features
+        if may_be_harmless and finding.sites and all(map(why_harmless, finding.sites)):
+            lines = dict.fromkeys(("harmless", why_harmless(site)) for site in finding.sites)
             harmless.append(replace(finding, details=(*finding.details, *lines)))
         else:
             counted.append(finding)
     return counted, harmless
 
 
-class _Judge:
-    def __init__(self, subject: Subject, python: PythonEnv, loaded: Set[str]) -> None:
-        self._subject = subject
-        self._python = python
-        self._loaded = loaded
-
-    def why_harmless(self, finding: Finding) -> list[str]:
-        """The reasons, if each of its sites has one."""
-        if finding.severity is not Severity.WARNING or finding.features:
-            return []
-        reasons = []
-        for site in finding.sites:
-            if not (reason := self._why_harmless_at(site)):
-                return []
-            reasons.append(reason)
-        return list(dict.fromkeys(reasons))
-
-    def _why_harmless_at(self, site: Site) -> str:
-        if site.file in self._loaded:
-            return _REFUTED if site.stops_loading else ""
-        if site.spare:
-            return site.spare
-        misses = self._reach.misses_program if site.is_program else self._reach.misses
-        return _UNREACHED if misses(site.file) else ""
-
-    @cached_property
-    def _reach(self) -> Reach:
-        return Reach(self._subject, self._python, self._loaded)
+def _why_harmless(python: PythonEnv, loaded: Set[str], reached: Set[str], site: Site) -> str:
+    if site.file in loaded:
+        return _REFUTED if site.stops_loading else ""
+    if site.spare:
+        return site.spare
+    is_unreached = is_unreached_program if site.is_program else is_unreached_module
+    return _UNREACHED if is_unreached(python, reached, site.file) else ""
