@@ -44,6 +44,25 @@ def test_a_dependency_counts_where_required_code_loads_it(site, check):
     assert sole_error(check("app")).chain == ("app", "plugin.a")
 
 
+@pytest.mark.parametrize(
+    ("use", "own_use", "requires", "sole"),
+    [
+        ("", "", [], sole_warning),
+        ("plugin.Bar().reset()", "", [], sole_error),
+        ("", "self.reset()", [], sole_error),
+        ("", "", ["host"], sole_error),
+    ],
+)
+def test_an_integrations_method_counts_once_it_is_named(site, check, use, own_use, requires, sole):
+    source = (
+        "from host import f\nclass Bar:\n    def reset(self):\n        f(1, 2)\n"
+        f"    def close(self):\n        pass; {own_use}"
+    )
+    install(site, "plugin", files={"plugin.py": source}, requires=requires)
+    install(site, "app", files={"app.py": f"import plugin\n{use}"}, requires=["plugin", "host"])
+    sole(check("app"))
+
+
 def test_the_calls_of_a_small_dependency_count_too(site, check):
     install(site, "plugin", files={"plugin.py": BAD_CALL})
     install(site, "app", files={"app.py": "import plugin\nplugin.go()"}, requires=["plugin"])

@@ -101,6 +101,22 @@ class Reach:
             return False
         return not self.is_mentioned_outside(module, name)
 
+    def _is_idle_method(self, fault: Incompatibility) -> bool:
+        """In a dependency's integration: a method that neither it nor its importers name."""
+        module, name, target = fault.module, fault.function, fault.target
+        if not target or module.package in self.named or name.startswith("__"):
+            return False
+        if self._depends_on(module.package, target.package) or fault.called_from:
+            return False
+        own = (one for one in self.required if one.package == module.package)
+        loads = self._modules.loaded_by
+        users = (u for u in self.required if any(loads(m.imported) is module for m in u.mentions))
+        return (
+            f"def {name}(self" in module.text
+            and not any(f"self.{name}" in one.raw_text() for one in own)
+            and not any(f".{name}" in one.raw_text() for one in users if one is not module)
+        )
+
     def _why_optional(self, fault: Incompatibility) -> str | None:
         module, caller, is_small = fault.module, fault.called_from, self._modules.is_small
         if fault.doubtful:
@@ -113,6 +129,8 @@ class Reach:
             return "no required code loads the caller"
         if self.is_unused_integration(fault):
             return "it is an optional integration that nothing loads"
+        if self._is_idle_method(fault):
+            return "the importers of its module never name the method"
         return "nothing calls its function" if self.is_never_called(fault) else None
 
     def chain(self, module: PythonModule) -> tuple[str, ...]:
