@@ -135,7 +135,7 @@ CASES = {
         ("setpriv", "--reuid=1000", "--clear-groups", "--regid=0", "env", "uvicorn", "--version"),
         "file-not-permitted",
         "/root",
-        "?",
+        "outside /root",
         severity="warning",
     ),
 }

@@ -55,8 +55,8 @@ CASES = {
         VENV + pip("llama-stack-client==0.0.55 httpx==0.28.0", "2024-11-30"),
         pip("httpx==0.27.2"),
         python(f"import llama_stack_client as c; c.LlamaStackClient(base_url='{URL}')"),
-        "?",
-        "proxies",
+        "call-mismatch",
+        "httpx._client.Client through",
         "httpx",
     ),
     "SeldonIO/MLServer#2286": Case(
