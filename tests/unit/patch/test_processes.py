@@ -14,10 +14,11 @@ from support.patches import FILES, FIXED_CORE
 CHANGES = {"demo/core.py": FIXED_CORE, "demo/new.py": "NEW = 1\n"}
 # Sends itself the signal just after it has replaced the first of the two modules.
 SIGNALLED = """
-import os, sys
+import os, signal, sys
 from pathlib import Path
 from bakeproof.cli.main import main
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
 replace = Path.replace
 def replace_then_signal(path, target):
     replace(path, target)
