@@ -189,18 +189,21 @@ target "_wheels" {
   contexts = { kit = "target:wheel-kit", installer = "target:wheel-installer" }
 }
 
+# The CUDA and CANN contracts name a series that a folder of the user's may lack.
+stock_series = PATCHES == "patches" ? "patches" : "patches-and-format-enforcer"
+
 target "_overlay" {
   inherits   = ["_common"]
   dockerfile = "dockerfiles/Dockerfile"
   cache-to   = compact([CACHE_TO])
-  contexts = {
+  contexts = merge(PATCHES == "patches" ? {} : { format-enforcer = "patches/lm-format-enforcer" }, {
     tools        = "target:tools"
     standins     = "target:standins"
     bakeproof    = BAKEPROOF_SOURCE
     contract     = "dockerfiles"
     requirements = "dockerfiles"
     patches      = PATCHES
-  }
+  })
   labels = {
     "org.opencontainers.image.title"       = "vLLM"
     "org.opencontainers.image.description" = "vLLM with its router and KV connectors, patched and checked by bakeproof"
@@ -255,7 +258,6 @@ target "cuda-lines" {
   contexts = merge(
     { base = "target:${line.name}-base" },
     WARM == "" ? {} : { warm = dirname(WARM) },
-    PATCHES == "patches" ? {} : { format-enforcer = "patches/lm-format-enforcer" },
   )
   args = {
     CONTRACT      = "cuda/${line.contract}"
@@ -266,7 +268,7 @@ target "cuda-lines" {
     DEVICES       = join(",", listed_gpus)
     WARM          = WARM == "" ? "" : basename(WARM)
     CHECKED       = WARM == "" ? "refreshed" : "warmed"
-    SERIES        = PATCHES == "patches" ? "patches" : "patches-and-format-enforcer"
+    SERIES        = stock_series
   }
   labels = {
     "bakeproof.target"                 = line.name
@@ -285,6 +287,7 @@ target "_cann" {
     EXPECTED_VLLM = cann_line.vllm
     RAY_DEVICES   = "ASCEND_RT"
     START         = "ascend"
+    SERIES        = stock_series
   }
   labels = { "org.opencontainers.image.version" = cann_line.vllm }
 }
@@ -371,6 +374,7 @@ target "custom" {
     START        = "as-given"
     INSTALL_ON   = WHEELS == "" ? "as-given" : "with-wheels"
     UNCOVERED    = "warn"
+    SERIES       = length(regexall("^dockerfiles/(cuda|cann)", CONTRACT)) > 0 ? stock_series : "patches"
   }
   labels = { "bakeproof.target" = "custom" }
 }

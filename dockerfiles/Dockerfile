@@ -12,7 +12,7 @@ FROM scratch AS standins
 FROM scratch AS team-patches
 FROM scratch AS warm
 
-# cuda's contract needs this series, which a folder that PATCHES names may predate.
+# The CUDA and CANN contracts need this series, which a folder that PATCHES names may predate.
 FROM scratch AS patches-and-format-enforcer
 COPY --from=format-enforcer . /lm-format-enforcer
 COPY --from=patches . /

@@ -10,7 +10,10 @@ from support.cli import REPOSITORY, bakeproof
 
 @pytest.mark.parametrize(
     ("target", "folders"),
-    [("cuda", ["lm-format-enforcer", "lmcache", "vllm"]), ("cann-rehearsal", ["vllm"])],
+    [
+        ("cuda", ["lm-format-enforcer", "lmcache", "vllm"]),
+        ("cann-rehearsal", ["lm-format-enforcer", "vllm"]),
+    ],
 )
 def test_all_proofs_hold(built_image, target, folders):
     result = bakeproof("patch", "prove", built_image(target), "--format=json")
