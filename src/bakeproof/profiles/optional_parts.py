@@ -44,6 +44,11 @@ OPTIONAL_PARTS = (
     OptionalPart("a load format", ("vllm.model_executor.model_loader.",), "load-format"),
     OptionalPart("the Ray executor", ("vllm.v1.executor.ray_", "vllm.executor.ray_"), "ray"),
     OptionalPart("a weight transfer backend", ("vllm.distributed.weight_transfer.",)),
+    OptionalPart(
+        "Ascend's V2 model runner",
+        ("vllm_ascend.worker.v2.", "vllm_ascend.patch.worker.patch_v2."),
+        "model-runner",
+    ),
     OptionalPart("a model", ("sglang.srt.models.",)),
 )
 

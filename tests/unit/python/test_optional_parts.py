@@ -61,3 +61,18 @@ def test_a_required_import_counts_with_what_it_loads_later(tmp_path):
 
 def test_what_all_models_share_stays_an_error(tmp_path):
     sole_error(checker(tmp_path, f"{MODELS}/interfaces.py")())
+
+
+def test_a_files_faults_share_a_warning_and_stay_apart_as_errors(tmp_path):
+    runner = "vllm_ascend.worker.v2.model_runner"
+    files = {
+        "vllm_ascend/__init__.py": f"def start():\n    import {runner}",
+        "vllm_ascend/worker/v2/model_runner.py": "import host\nhost.a(one=1)\nhost.b(two=2)",
+    }
+    site = fake_python(tmp_path)
+    install(site, "host", files={"host.py": "def a(): ...\ndef b(): ..."})
+    install(site, "vllm-ascend", files=files, requires=["host"])
+    warning = sole_warning(findings_in(tmp_path, {}, "vllm-ascend"))
+    assert "'one'" in warning.message and "'two'" in dict(warning.details)["also"]
+    required = findings_in(tmp_path, {}, "vllm-ascend", features=(f"model-runner:{runner}",))
+    assert [finding.severity for finding in required] == ["error", "error"]
