@@ -40,9 +40,10 @@ test: export DEVICES = h100
 test: lint test-fast ## Lint, then build the real images and run every test on them
 	$(BIN)/bakeproof build --bases local cuda cann-rehearsal cpu
 	BAKEPROOF_TEST_NO_BUILD=1 $(PYTEST) --numprocesses=2 --dist=loadfile --durations=20 \
-		tests/images tests/engine
+		-m "not long" tests/images tests/engine
 
 test-full: setup ## Run the long tests: cuda-next, arm64, and environments that aren't ours
+	$(PYTEST) -m long tests/images
 	$(PYTEST) tests/full
 
 test-device: setup ## Serve a request on this host's GPU or NPU

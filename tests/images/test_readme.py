@@ -25,7 +25,14 @@ def test_the_test_command_is_the_one_that_ci_runs():
     assert (REPOSITORY / ".ci/run").read_text().endswith("exec make test\n")
 
 
-@pytest.mark.parametrize("command", [command for command in COMMANDS if command != "make test"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        pytest.param(command, marks=[pytest.mark.long] if command == "make demo" else [])
+        for command in COMMANDS
+        if command != "make test"
+    ],
+)
 def test_it_runs(command, tmp_path):
     env = {name: value for name, value in os.environ.items() if not name.startswith("MAKE")}
     env["PATH"] = f"{REPOSITORY / '.venv/bin'}:{env['PATH']}"  # as activating the venv does

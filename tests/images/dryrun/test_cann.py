@@ -38,6 +38,7 @@ def test_it_captures_graphs_and_answers_with_decode_bench(image):
     assert gaps(report) == []
 
 
+@pytest.mark.long
 def test_without_patch_003_the_first_request_fails_as_on_hardware(docker, image):
     with without_patch(docker, image, "003_decode_bench_tuples.0.23.patch") as unpatched:
         report = dry_run_report(unpatched, "910b", flags=("--enforce-eager", *DECODE_BENCH))

@@ -78,7 +78,12 @@ def test_an_unlisted_gpu_answers_with_a_sampler_of_its_own_for_a_user_who_is_not
     [
         ("DiesAtStart", "serve-start-failed", "No module named 'planted_but_absent'"),
         ("DiesOnRequest", "serve-request-failed", "'tuple' object has no attribute 'device'"),
-        ("LaunchesForHopper", "serve-kernel-missing", "/planted/hopper.so"),
+        pytest.param(
+            "LaunchesForHopper",
+            "serve-kernel-missing",
+            "/planted/hopper.so",
+            marks=pytest.mark.long,
+        ),
     ],
 )
 def test_a_planted_fault_is_named(planted, worker, code, cause):

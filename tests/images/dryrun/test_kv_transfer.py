@@ -8,7 +8,9 @@ from support.dry_run import run_recipe
 PROMPT_BYTES = 256 * 2 * 2 * 2 * 128 * 2
 
 
-@pytest.mark.parametrize("recipe", ["cuda-nixl", "cuda-mooncake"])
+@pytest.mark.parametrize(
+    "recipe", ["cuda-nixl", pytest.param("cuda-mooncake", marks=pytest.mark.long)]
+)
 def test_the_prompt_s_cache_reaches_decode_byte_for_byte(docker, built_image, recipe):
     seen = run_recipe(docker, built_image("cuda"), recipe, "h100")
     assert "stopped" not in seen, seen

@@ -20,6 +20,7 @@ def test_the_kept_report_is_clean_with_few_waivers(docker, built_image, target, 
     assert [row for row in report["findings"] if "matches nothing" in row["message"]] == []
 
 
+@pytest.mark.long
 def test_a_toolkit_that_can_t_link_fails(docker, built_image):
     """The healthy twin is the image itself, whose build ran the same trial."""
     healthy = built_image("cuda")
