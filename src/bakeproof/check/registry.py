@@ -72,7 +72,9 @@ RULES = [
     ),
     Rule(
         "calls",
-        lambda context: calls.check_calls(context.subject, context.options.cache),
+        lambda context: calls.check_calls(
+            context.subject, context.options.cache, context.is_inferred
+        ),
         Needs.FILES,
         ("call", "import"),
         calls.CODES,

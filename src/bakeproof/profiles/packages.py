@@ -219,11 +219,14 @@ DEVICE_CODE = (
     *("/pynvml.py", "/pynvml/", "/amdsmi/", "/triton/runtime/driver.py", "/vllm/config/device.py"),
     *("/tkinter/", "/Xlib/"),
 )
-# Calls that ask whether there is a device, by the end of their dotted name.
-DEVICE_QUERIES = tuple(
-    f"{backend}.{query}"
-    for backend in ("cuda", "npu", "xpu", "hpu", "accelerator")
-    for query in ("is_available", "device_count")
+# What asks whether there is a device, by the end of its dotted name.
+DEVICE_QUERIES = (
+    *(
+        f"{backend}.{query}"
+        for backend in ("cuda", "npu", "xpu", "hpu", "accelerator")
+        for query in ("is_available", "device_count")
+    ),
+    "current_platform.device_type",
 )
 # What the host's driver brings into a container, by the start of the path or name.
 DEVICE_FILES = ("/dev/nvidia", "/dev/davinci", "/dev/kfd", "/dev/dri", "/proc/driver/nvidia")

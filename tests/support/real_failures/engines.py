@@ -92,7 +92,7 @@ CASES = {
         "import-failed",
         "revision or a version",
         "kernels",
-        at_fault=("sglang",),
+        at_fault=("sglang", "triton"),  # It lacks most of SGLang's requirements, and gcc.
     ),
     "meta-pytorch/torchcodec#1023": Case(
         TORCH + pip("torchcodec==0.7.0") + "\nENV LD_LIBRARY_PATH=/opt/conda/lib",

@@ -22,6 +22,7 @@ from support.gate import subject
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="probes need Linux")
 ERROR, WARNING, _ = Severity
+ASKS = "import torch.cuda\ndef start():\n    found = torch.cuda.is_available()\n"
 
 
 @pytest.fixture
@@ -125,6 +126,8 @@ def test_an_unused_extra_hides_no_package(tmp_path):
         ("import torch.cuda; torch.cuda.init()", WARNING),
         ("open('/dev/nvidia-absent')", WARNING),
         ("import torch.looks; raise ValueError", ERROR),
+        (f"{ASKS}    assert found\nstart()", WARNING),
+        (f"{ASKS}    found = None\n    assert found\nstart()", ERROR),
     ],
 )
 def test_only_evidence_puts_a_failure_down_to_a_device(venv, source, severity):

@@ -2,8 +2,9 @@
 
 import pytest
 
+from bakeproof.check.rules.calls import check_calls
 from support.dists import fake_python, install
-from support.python_checks import findings_in, sole_error, sole_warning
+from support.python_checks import findings_in, sole_error, sole_warning, subject_in
 
 MODELS = "vllm/model_executor/models"
 CONNECTORS = "vllm/distributed/kv_transfer/kv_connector"
@@ -76,3 +77,46 @@ def test_a_files_faults_share_a_warning_and_stay_apart_as_errors(tmp_path):
     assert "'one'" in warning.message and "'two'" in dict(warning.details)["also"]
     required = findings_in(tmp_path, {}, "vllm-ascend", features=(f"model-runner:{runner}",))
     assert [finding.severity for finding in required] == ["error", "error"]
+
+
+@pytest.mark.parametrize(
+    ("broken", "requires", "engines", "is_inferred", "severity"),
+    [
+        ("zoo/model.py", [], ["vllm"], True, "warning"),
+        ("zoo/__init__.py", [], ["vllm"], True, "error"),
+        ("zoo/model.py", ["vllm"], ["vllm"], True, "error"),
+        ("zoo/model.py", [], [], True, "error"),
+        ("zoo/model.py", [], ["vllm"], False, "error"),
+    ],
+)
+def test_a_large_package_beside_the_engine(
+    tmp_path, broken, requires, engines, is_inferred, severity
+):
+    files = {f"zoo/part_{number}.py": "" for number in range(100)}
+    files |= {"zoo/__init__.py": "", broken: "from host import gone"}
+    site = fake_python(tmp_path)
+    install(site, "host", files={"host.py": ""})
+    install(site, "vllm", files=VLLM)
+    install(site, "zoo", files=files, requires=["host", *requires])
+    subject = subject_in(tmp_path, {}, "zoo", *engines, imports=("zoo",))
+    found = check_calls(subject, is_inferred=is_inferred).findings
+    assert [finding.severity for finding in found] == [severity]
+
+
+@pytest.mark.parametrize(
+    ("source", "requires", "sole"),
+    [
+        (f"{FAULT}\nrun = load", [], sole_warning),
+        (f"{FAULT}\nrun = load", ["host"], sole_error),
+        ("from host import gone", [], sole_error),
+    ],
+)
+def test_a_large_dependencys_lazy_import_counts_if_it_requires_the_package(
+    tmp_path, source, requires, sole
+):
+    files = {f"large/part_{number}.py": "" for number in range(100)}
+    site = fake_python(tmp_path)
+    install(site, "host", files={"host.py": ""})
+    install(site, "large", files={**files, "large/__init__.py": source}, requires=requires)
+    install(site, "app", files={"app.py": "import large"}, requires=["large", "host"])
+    sole(findings_in(tmp_path, {}, "app"))

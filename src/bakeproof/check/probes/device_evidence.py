@@ -26,9 +26,8 @@ def device_evidence(subject: Subject, raised: Raised) -> str:
         return ""
     innermost = raised.frames[-1]
     for test in _conditions_of_raise(subject, innermost):
-        calls = (ast.unparse(node.func) for node in ast.walk(test) if isinstance(node, ast.Call))
-        if query := next((name for name in calls if name.endswith(DEVICE_QUERIES)), None):
-            return f"it is raised on the answer of {query}()"
+        if query := next((name for name in _names(test) if name.endswith(DEVICE_QUERIES)), None):
+            return f"it is raised on the answer of {query}"
     if raised.type in MISTAKES:
         return ""
     if any(part in innermost.file for part in DEVICE_CODE):
@@ -61,7 +60,16 @@ def statements_at(subject: Subject, frame: Frame) -> list[ast.stmt]:
 
 
 def _conditions_of_raise(subject: Subject, frame: Frame) -> Iterator[ast.expr]:
-    """The test of an `assert`, or that of the `if` right around a `raise`."""
+    """The test of an `assert` or of the `if` right around a `raise`, and what its names hold."""
     match statements_at(subject, frame):
-        case [*_, ast.Assert(test=test)] | [*_, ast.If(test=test), ast.Raise()]:
+        case [*outer, ast.Assert(test=test)] | [*outer, ast.If(test=test), ast.Raise()]:
             yield test
+            nodes = ast.walk(outer[-1]) if outer else ()
+            above = [n for n in nodes if isinstance(n, ast.Assign) and n.lineno < test.lineno]
+            held = {ast.unparse(one.targets[0]): one.value for one in above}
+            yield from (held[name] for name in _names(test) if name in held)
+
+
+def _names(expression: ast.expr) -> list[str]:
+    nodes = ast.walk(expression)
+    return [ast.unparse(node) for node in nodes if isinstance(node, ast.Name | ast.Attribute)]

@@ -24,6 +24,10 @@ def _find(name: str, files: str) -> Any:
 
 
 def main(model: str, *flags: str) -> None:
+    # Older releases ignore VLLM_TARGET_DEVICE, and build no parser until they know a device's type.
+    platform = importlib.import_module("vllm.platforms").current_platform
+    platform.device_type = platform.device_type or "cpu"
+
     parser = _find("FlexibleArgumentParser", "**/*.py")()
     args = _find("make_arg_parser", "entrypoints/**/cli_args.py")(parser).parse_args(flags)
     args.model = model

@@ -44,13 +44,13 @@ from bakeproof.check.rules.required_packages import Required
 __all__ = ["CODES", "check_calls"]
 
 
-def check_calls(subject: Subject, cache: Path | None = None) -> Result:
+def check_calls(subject: Subject, cache: Path | None = None, is_inferred: bool = False) -> Result:
     if subject.python is None:
         return Result()
     with _no_garbage_collection():
         required = Required(subject, subject.python)
         resolver = Resolver(Modules(subject.python))
-        reach = Reach(resolver.modules, required, subject.contract.features)
+        reach = Reach(resolver.modules, required, subject.contract.features, is_inferred)
         faults = _faults(resolver, reach, cache)
         faults += absent_faults(
             resolver, reach.starts, absent_and_unwaived(subject, subject.python)

@@ -24,6 +24,7 @@ from bakeproof.check.rules.calls.modules import STDLIB, Modules, PythonModule
 from bakeproof.check.rules.calls.origins import FunctionNode
 from bakeproof.check.rules.required_packages import Required
 from bakeproof.profiles.optional_parts import OptionalPart, optional_part_of
+from bakeproof.profiles.stacks import stack_of
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +39,13 @@ _DEPTH_BEHIND_LAZY_IMPORTS = 2
 
 
 class Reach:
-    def __init__(self, modules: Modules, required: Required, features: Iterable[str]) -> None:
+    def __init__(
+        self,
+        modules: Modules,
+        required: Required,
+        features: Iterable[str],
+        is_inferred: bool = False,
+    ) -> None:
         self._modules = modules
         self._closure = required.closure
         self.starts = [module for module in map(modules.deepest, required.modules) if module]
@@ -49,6 +56,8 @@ class Reach:
         self.required: dict[PythonModule, PythonModule | None] = {}
         self._follows_optional = False
         self._follow(self.starts, lazily=False)
+        self._loaded_at_import = set(self.required)
+        self._companions = set(self._beside_an_engine()) if is_inferred else set()
         self._follow(self._entry_modules(), lazily=False)
         self._follow([m for m in self.required if m.package in self.read_whole], lazily=True)
         self._in_use = set(self.required)
@@ -101,6 +110,13 @@ class Reach:
             return False
         return not self.is_mentioned_outside(module, name)
 
+    def _is_lazy_integration(self, fault: Incompatibility) -> bool:
+        """As PyTorch holds code for several releases of Triton, and picks by its arguments."""
+        package = fault.module.package
+        if package in self.read_whole or not (fault.function and fault.target):
+            return False
+        return not self._depends_on(package, fault.target.package)
+
     def _is_idle_method(self, fault: Incompatibility) -> bool:
         """In a dependency's integration: a method that neither it nor its importers name."""
         module, name, target = fault.module, fault.function, fault.target
@@ -125,10 +141,14 @@ class Reach:
             return "no required code loads the module"
         if part := self.optional_part(fault):
             return f"only {part.what} reaches it"
+        if module.package in self._companions and module not in self._loaded_at_import:
+            return "its package only stands beside the engine, and importing it doesn't load this"
         if caller and caller not in self.required and not is_small(caller.package):
             return "no required code loads the caller"
         if self.is_unused_integration(fault):
             return "it is an optional integration that nothing loads"
+        if self._is_lazy_integration(fault):
+            return "a large dependency imports it in a function, from a package it doesn't require"
         if self._is_idle_method(fault):
             return "the importers of its module never name the method"
         return "nothing calls its function" if self.is_never_called(fault) else None
@@ -151,6 +171,14 @@ class Reach:
     def _depends_on(self, package: str, other: str) -> bool:
         own = (d for d in self._closure.demands if d.by and d.by.name == package)
         return any(demand.installed and demand.installed.name == other for demand in own)
+
+    def _beside_an_engine(self) -> Iterator[str]:
+        """Large packages, such as ModelScope, that neither build on the engine nor extend it."""
+        engines = [name for name in self.named if (one := stack_of(name)) and one.loads_lazily]
+        others = self.named - set(self._small_or_plugin()) if engines else ()
+        for name in others:
+            if not stack_of(name) and not any(self._depends_on(name, one) for one in engines):
+                yield name
 
     def _entry_modules(self) -> Iterator[PythonModule]:
         """The top-level modules and the entry points of the named distributions."""
