@@ -99,7 +99,7 @@ CASES = {
         apt("ffmpeg"),
         python("import torchcodec.decoders"),
         "library-not-found",
-        "libav",
+        "libavcodec.so.61",
         "ffmpeg",
     ),
     "sgl-project/sglang#18074": Case(
@@ -118,7 +118,10 @@ CASES = {
     ),
     "ray-project/ray#56747": Case(
         PYTHON_3_10
-        + pip("--compile-bytecode 'ray[data,serve]==2.51.1' click==8.3.1", "2025-11-17"),
+        # This Ray's Parquet reader also uses a name that pyarrow 21 lacks.
+        + pip(
+            "--compile-bytecode 'ray[data,serve]==2.51.1' 'pyarrow<21' click==8.3.1", "2025-11-17"
+        ),
         pip("click==8.2.1"),
         ("ray", "--version"),
         "import-failed",

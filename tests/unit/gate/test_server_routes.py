@@ -27,6 +27,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
             paths[path] = {{method.lower(): {{}}}}
         try:
             eval(ROUTES.get(self.command + " " + self.path, "0"))
+        except KeyError:
+            status = starlette.responses.Response(404).status_code
         except Exception:
             status = starlette.responses.Response(500).status_code
         self.send_response(status)
@@ -78,6 +80,25 @@ def test_what_is_no_description_gives_no_request(text):
     assert least_requests(text) == []
 
 
+def check_routes(tmp_path, routes):
+    venv = Venv(tmp_path / "venv")
+    for name, files in PACKAGES.items():
+        venv.install(name, files=files)
+    write_program(venv.prefix / "app.py", SERVER.format(routes=routes))
+    image = subject("/", env=venv.env, user=str(os.geteuid()), cmd=("python", "app.py"))
+    with contextlib.ExitStack() as cleanup:
+        image = replace(image, workdir=str(venv.prefix))
+        return check_servers(Context(image, Options(), cleanup, is_inferred=True))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="probes need Linux")
+@pytest.mark.parametrize(("absent", "failing"), [("/", "/health"), ("/health", "/")])
+def test_another_page_s_404_is_not_the_cause_of_a_failure(tmp_path, absent, failing):
+    routes = {f"GET {absent}": "{}['page']", f"GET {failing}": "middleware.size(1)"}
+    (breakage,) = check_routes(tmp_path, routes).breakages
+    assert breakage.finding.message.startswith(f"CMD fails on GET {failing}: TypeError")
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="probes need Linux")
 def test_a_route_is_an_error_only_where_no_input_could_be_the_cause(tmp_path):
     routes = {
@@ -91,15 +112,7 @@ def test_a_route_is_an_error_only_where_no_input_could_be_the_cause(tmp_path):
         "POST /misfit-again": "middleware.name(web.Router())",
         "POST /stop": "os._exit(1)",
     }
-    venv = Venv(tmp_path / "venv")
-    for name, files in PACKAGES.items():
-        venv.install(name, files=files)
-    write_program(venv.prefix / "app.py", SERVER.format(routes=routes))
-    image = subject("/", env=venv.env, user=str(os.geteuid()), cmd=("python", "app.py"))
-    with contextlib.ExitStack() as cleanup:
-        image = replace(image, workdir=str(venv.prefix))
-        result = check_servers(Context(image, Options(), cleanup, is_inferred=True))
-
+    result = check_routes(tmp_path, routes)
     hints = {one.finding.message.split(":")[0]: one.finding.hint for one in result.breakages}
     failed = ["GET /mistake", "POST /data", "POST /import", "POST /misfit"]
     assert list(hints) == [f"CMD fails on {request}" for request in failed]

@@ -111,7 +111,8 @@ def _exceptions(record: Record) -> list[tuple[Raised, str]]:
             continue
         if index >= record.events_before_requests and record.replies:
             # What a server of another protocol makes of an HTTP request is no fault of its own.
-            if failed or any(frame.file.endswith("/http/server.py") for frame in raised.frames):
+            is_its_own = failed and index >= record.events_before_last_request
+            if is_its_own or any(frame.file.endswith("/http/server.py") for frame in raised.frames):
                 on_requests.append((raised, f"on GET {failed or record.replies[-1][0]}"))
         elif how == shim.ENDED_THREAD:
             in_threads.append((raised, "in a thread"))

@@ -23,6 +23,7 @@ class Record:
     # The trace: the process's number, the event's kind, and its text.
     events: list[tuple[int, str, str]] = field(default_factory=list)
     events_before_requests: int = 0
+    events_before_last_request: int = 0
     main_pid: int = 0
     running: list[int] = field(default_factory=list)
     crash_stacks: list[str] = field(default_factory=list)

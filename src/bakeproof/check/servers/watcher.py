@@ -75,7 +75,10 @@ class _Watched(Server):
             refused_connections=refused - failed_before[1],
         )
         if addresses and not self._has_failed():
-            record.replies = self._ask_url(task, limit) if task.url else self._ask_pages(task)
+            if task.url:
+                record.replies = self._ask_url(task, limit)
+            else:
+                self._ask_pages(task, record)
             # A server logs a request's exception, or dies of it, after the reply.
             if not all(0 < status < 500 for _, status in record.replies):
                 self._wait(lambda: False, TimeLimit(_SETTLE_SECONDS), _REST_WHEN_LISTENING)
@@ -130,16 +133,18 @@ class _Watched(Server):
             time.sleep(_RETRY_SECONDS)
         return [(path, status)]
 
-    def _ask_pages(self, task: Task) -> list[tuple[str, int]]:
+    def _ask_pages(self, task: Task, record: Record) -> None:
+        """Stops at the first failure, so that the exceptions after it are its own."""
         mounted = [quote(page) for page in self.trace.texts(shim.PAGE)[:_MAX_PAGES]]
-        replies = []
         for address in self._addresses(task):
             for path in dict.fromkeys(["/", "/health", *mounted]):
+                record.events_before_last_request = len(self.trace.events())
                 status, _ = self._ask(address, Request("GET", path), TimeLimit(_REPLY_SECONDS))
-                replies.append((path, status))
+                record.replies.append((path, status))
+                if status >= 500:
+                    return
                 if not status:
                     break  # it may not speak HTTP
-        return replies
 
     def _ask_routes(self, addresses: list[tuple[str, int]], record: Record) -> None:
         limit = TimeLimit(_ROUTES_SECONDS)
