@@ -84,11 +84,12 @@ CASES = {
         )
         + NO_ANALYTICS
         + cmd(GRADIO),
-        pip("pydantic==2.10.6"),
+        # pydantic is in no frame of the traceback, so only the finding's second fix mends it.
+        pip("--reinstall gradio==5.12.0", "2025-01-12"),
         answers(GRADIO, URL),
         "server-failed",
         "'bool' is not iterable",
-        "pydantic",
+        "requirements of gradio 5.12.0 as they were at its release",
     ),
     "unclecode/crawl4ai#2025": Case(
         VENV

@@ -45,7 +45,10 @@ PACKAGES = {
     },
     "middleware": {"middleware.py": "def name(route): route.path\ndef size(x): len(x)"},
     "web": {"web.py": "class Router: ..."},
-    "nltk": {"nltk/__init__.py": "", "nltk/data.py": "def find(): raise LookupError('punkt')"},
+    "nltk": {
+        "nltk/__init__.py": "",
+        "nltk/data.py": "def find(): raise LookupError('\\33[93mpunkt')",
+    },
 }
 
 
@@ -116,6 +119,7 @@ def test_a_route_is_an_error_only_where_no_input_could_be_the_cause(tmp_path):
     hints = {one.finding.message.split(":")[0]: one.finding.hint for one in result.breakages}
     failed = ["GET /mistake", "POST /data", "POST /import", "POST /misfit"]
     assert list(hints) == [f"CMD fails on {request}" for request in failed]
+    assert "LookupError: punkt" in result.breakages[1].finding.message
     assert "nltk.downloader" in hints["CMD fails on POST /data"]
     assert "pin an earlier web" in hints["CMD fails on POST /misfit"]
     for line, path in zip(result.not_checked, ["/no-model", "/bad-input", "/stop"], strict=True):

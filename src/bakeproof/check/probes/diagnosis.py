@@ -11,7 +11,7 @@ from bakeproof.check.probes.advice import advise, describe_raised, numpy_advice
 from bakeproof.check.probes.device_evidence import device_evidence
 from bakeproof.check.probes.importer import MARK
 from bakeproof.check.probes.probe import Outcome, Probe
-from bakeproof.check.probes.tracebacks import Frame, Raised, parse_traceback, steady
+from bakeproof.check.probes.tracebacks import TERMINAL_CODE, Frame, Raised, parse_traceback, steady
 
 IMPORT_FAILED = Code(
     "import-failed",
@@ -62,7 +62,6 @@ _DUMP_LINE = re.compile(
 )
 _EXCEPTION = re.compile(r"[\w.]+(Error|Exception)\b")
 _ERROR_LINE = re.compile(r"error|cannot|can't|not found|denied|no such|undefined", re.IGNORECASE)
-_TERMINAL_CODE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _NUMPY_ERRORS = ("ImportError", "AttributeError", "ValueError", "SystemError")
 _SHOWN_LINES = 6
 _LINE_WIDTH = 400
@@ -79,7 +78,7 @@ def read_marks(output: str) -> tuple[dict[str, list[str]], list[str]]:
     """What the importer said, by key, and the program's own lines."""
     marks: dict[str, list[str]] = {}
     lines = []
-    for line in _TERMINAL_CODE.sub("", output).splitlines():
+    for line in TERMINAL_CODE.sub("", output).splitlines():
         if line.startswith(MARK):
             key, _, value = line[len(MARK) :].strip().partition(" ")
             marks.setdefault(key, []).append(value)
@@ -112,7 +111,7 @@ def diagnose(subject: Subject, probe: Probe, outcome: Outcome) -> Breakage | Non
     elif probe.kind == "import" and (finished or not outcome.status):
         what = f"fails at exit with status {outcome.status}" if finished else "ends the process"
     else:
-        raised = parse_traceback(_TERMINAL_CODE.sub("", outcome.output))
+        raised = parse_traceback(TERMINAL_CODE.sub("", outcome.output))
         error = raised.summary if raised else steady(_last_error(lines))
         what = f"fails with status {outcome.status}" + (f": {error}" if error else "")
         shown = [] if raised else shown

@@ -9,7 +9,9 @@ _LAST_LINE = re.compile(r"([A-Za-z_][\w.]*(?:\(\w+\))?)(?::.*)?")
 _HEADING = "Traceback (most recent call last):"
 # The lines with which Python joins the tracebacks of one chain.
 _CHAINED = re.compile(r"^(The above exception was the direct|During handling of the above)", re.M)
+TERMINAL_CODE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _CHANGING = (
+    (TERMINAL_CODE, ""),
     (re.compile(r"\b0x[0-9a-f]{8,}\b"), "0x..."),
     (re.compile(r"\d{4}-\d\d-\d\d[T _]\d\d[:-]\d\d[:-]\d\d[\d.,_]*Z?"), "TIME"),
     (re.compile(r"\b(pid[=: ]+)\d+", re.IGNORECASE), r"\1N"),
