@@ -120,3 +120,6 @@ def test_a_large_dependencys_lazy_import_counts_if_it_requires_the_package(
     install(site, "large", files={**files, "large/__init__.py": source}, requires=requires)
     install(site, "app", files={"app.py": "import large"}, requires=["large", "host"])
     sole(findings_in(tmp_path, {}, "app"))
+    named = subject_in(tmp_path, {}, "app", "large")
+    sole(check_calls(named, is_inferred=True).findings)
+    sole_error(check_calls(named).findings)

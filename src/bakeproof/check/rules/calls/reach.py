@@ -58,6 +58,7 @@ class Reach:
         self._follow(self.starts, lazily=False)
         self._loaded_at_import = set(self.required)
         self._companions = set(self._beside_an_engine()) if is_inferred else set()
+        self._wanted_whole = self.read_whole - (self._libraries() if is_inferred else set())
         self._follow(self._entry_modules(), lazily=False)
         self._follow([m for m in self.required if m.package in self.read_whole], lazily=True)
         self._in_use = set(self.required)
@@ -113,7 +114,7 @@ class Reach:
     def _is_lazy_integration(self, fault: Incompatibility) -> bool:
         """As PyTorch holds code for several releases of Triton, and picks by its arguments."""
         package = fault.module.package
-        if package in self.read_whole or not (fault.function and fault.target):
+        if package in self._wanted_whole or not (fault.function and fault.target):
             return False
         return not self._depends_on(package, fault.target.package)
 
@@ -172,9 +173,18 @@ class Reach:
         own = (d for d in self._closure.demands if d.by and d.by.name == package)
         return any(demand.installed and demand.installed.name == other for demand in own)
 
+    def _libraries(self) -> set[str]:
+        """Large packages, such as PyTorch, that a profile names and another package requires."""
+        demands = (one for one in self._closure.demands if one.by is not one.installed)
+        needed = {one.installed.name for one in demands if one.by and one.installed}
+        return (self.named & needed) - self._engines() - set(self._small_or_plugin())
+
+    def _engines(self) -> set[str]:
+        return {name for name in self.named if (one := stack_of(name)) and one.loads_lazily}
+
     def _beside_an_engine(self) -> Iterator[str]:
         """Large packages, such as ModelScope, that neither build on the engine nor extend it."""
-        engines = [name for name in self.named if (one := stack_of(name)) and one.loads_lazily]
+        engines = self._engines()
         others = self.named - set(self._small_or_plugin()) if engines else ()
         for name in others:
             if not stack_of(name) and not any(self._depends_on(name, one) for one in engines):
