@@ -37,7 +37,7 @@ test-fast: setup ## Run the tests that need no engine
 
 # Each further GPU's kernels take minutes. tests/full builds them all.
 test: export DEVICES = h100
-test: lint test-fast ## Lint, then build the real images and run every test on them
+test: lint test-fast ## Lint, then build the real images and test them
 	$(BIN)/bakeproof build --bases local cuda cann-rehearsal cpu
 	BAKEPROOF_TEST_NO_BUILD=1 $(PYTEST) --numprocesses=2 --dist=loadfile --durations=20 \
 		-m "not long" tests/images tests/engine

@@ -45,7 +45,7 @@ def findings_for(
         is_waived = any(covers(waiver, finding) for waiver in waivers)
         if first.target and reach.is_unused_integration(first) and not is_waived:
             groups[None, first.module.package, first.target.package].append(finding)
-        elif first.target and reach.optional_part(first) and not (counts(first) or is_waived):
+        elif first.target and reach.optional_part(first) and not is_waived:
             # So are one file's faults of one kind against one module, in an optional part.
             groups[finding.path, first.target, finding.code].append(finding)
         else:
