@@ -45,8 +45,7 @@ def pull_as_zstd(docker: Docker, image: str) -> Pull:
         with tempfile.TemporaryDirectory() as folder:
             config, layers = export_as_zstd(docker, candidate, Path(folder))
             manifest = put_image(repository, candidate, config, layers, [*Path(folder).iterdir()])
-        repository.put_manifest(manifest, candidate.destination.tag)
-        return _pull(name)
+        return _pull(f"{repository.name}@{manifest.digest}")
 
 
 def _pull(name: str) -> Pull:
@@ -65,8 +64,15 @@ def _registry() -> Iterator[str]:
     with socket.create_server(("127.0.0.1", 0)) as free:
         host, port = free.getsockname()
     with tempfile.TemporaryDirectory(dir=state.home()) as storage:
-        command = [programs.ensure("crane"), "registry", "serve", f"--address={host}:{port}"]
-        with subprocess.Popen([*command, f"--disk={storage}"], stderr=subprocess.DEVNULL) as server:
+        settings = {
+            "version": "0.1",
+            "log": {"level": "error", "accesslog": {"disabled": True}},
+            "storage": {"filesystem": {"rootdirectory": storage}},
+            "http": {"addr": f"{host}:{port}"},
+        }
+        Path(storage, "registry.yml").write_text(json.dumps(settings))
+        command = [programs.debian_program("docker-registry"), "serve", f"{storage}/registry.yml"]
+        with subprocess.Popen(command, env={}, stderr=subprocess.DEVNULL) as server:
             try:
                 while server.poll() is None and not _listens(host, port):
                     time.sleep(0.1)
