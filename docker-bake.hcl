@@ -267,7 +267,7 @@ target "cuda-lines" {
     RAY_DEVICES   = "CUDA"
     DEVICES       = join(",", listed_gpus)
     WARM          = WARM == "" ? "" : basename(WARM)
-    CHECKED       = WARM == "" ? "refreshed" : "warmed"
+    CHECKED       = "refreshed"
     SERIES        = stock_series
   }
   labels = {

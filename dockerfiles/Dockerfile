@@ -137,9 +137,6 @@ RUN --network=none --mount=from=kit,source=/tools,target=/run/tools \
 FROM finished AS refreshed
 COPY --from=warming /out /opt/prebuilt
 
-FROM refreshed AS warmed
-ENV TRITON_CACHE_MANAGER=bakeproof_triton_cache:Manager
-
 FROM ${CHECKED} AS gate
 USER root
 ARG CONTRACT EXPECTED_VLLM

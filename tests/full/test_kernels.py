@@ -22,6 +22,7 @@ FLAGS = ["--dtype", "float16"]
 def test_a_listed_gpu_compiles_no_module(docker, built_image, device):
     outcome = locked_down_start(docker, built_image("cuda"), device)
     assert "flashinfer" not in dict(outcome.compiled)
+    assert ("triton", "_temperature_kernel") not in outcome.compiled
     assert bool(outcome.contacted) == (device == "b200")
 
 

@@ -179,7 +179,7 @@ def test_devices_and_warm_tables_reach_plain_bake(docker, tmp_path, monkeypatch)
         return bake.read_targets(docker, ["team"], folder=generated)["team"]
 
     target = planned()
-    assert [target.args[name] for name in ("DEVICES", "CHECKED")] == ["h100", "warmed"]
+    assert [target.args[name] for name in ("DEVICES", "CHECKED")] == ["h100", "refreshed"]
     assert [p.name for p in target.parents if "-kernels-" in p.name] == ["cuda-kernels-h100"]
     (staged,) = read_warm_file(generated / target.contexts["warm"] / target.args["WARM"])
     assert (staged.folder / "config.json").exists()

@@ -69,7 +69,8 @@ def test_an_unlisted_gpu_answers_with_a_sampler_of_its_own_for_a_user_who_is_not
     report = dry_run_report(planted, "SM_86")
     assert (report["status"], report["answered"], report["findings"]) == (0, True, []), report
     assert report["attention_backends"] == ["FlashAttentionBackend"]
-    assert {"triton", "flashinfer"} <= {one["compiler"] for one in report["compiled"]}
+    assert "flashinfer" in {one["compiler"] for one in report["compiled"]}
+    assert {"compiler": "triton", "name": "_temperature_kernel"} in report["compiled"]
     assert report["contacted"] == []
 
 

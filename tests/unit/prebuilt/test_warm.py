@@ -6,8 +6,8 @@ import pytest
 
 from bakeproof.core.errors import BakeproofError
 from bakeproof.dryrun.generated_model import write_model
-from bakeproof.install.warm.finish import keep_triton_kernels
 from bakeproof.install.warm.settings import STAGED_FILE, read_warm_file, stage_models
+from bakeproof.install.warm.triton_kernels import keep_triton_kernels
 from bakeproof.profiles.devices import find_gpus
 from support.dists import write_files
 
@@ -23,9 +23,21 @@ def test_kernels_are_kept_and_nothing_that_timings_chose(tmp_path):
     group = {f"{kernel}/__grp__add.json": json.dumps({"child_paths": children})}
     write_files(home, {**dict.fromkeys([*files, *chosen], "x"), **group})
 
-    keep_triton_kernels(home, tmp_path / "out")
-    kept = sorted(f"{file.parent.name}/{file.name}" for file in tmp_path.glob("out/*/*"))
+    keep_triton_kernels(home, tmp_path / "out", with_generated=True)
+    kept = sorted(f"{file.parent.name}/{file.name}" for file in tmp_path.glob("out/triton/*/*"))
     assert kept == [f"{KEY}/add.cubin", f"{KEY}/add.json"]
+
+
+@pytest.mark.parametrize("with_generated", [True, False])
+def test_what_torch_compile_wrote_is_kept_only_for_its_own_model(tmp_path, with_generated):
+    for key, name in ((KEY, "_min_p_kernel"), (TUNED, "triton_poi_fused_mul_0")):
+        folder = tmp_path / "home" / key
+        group = json.dumps({"child_paths": {"cubin": str(folder / f"{name}.cubin")}})
+        write_files(folder, {f"{name}.cubin": "x", f"__grp__{name}.json": group})
+
+    keep_triton_kernels(tmp_path / "home", tmp_path / "out", with_generated=with_generated)
+    kept = {folder.name for folder in tmp_path.glob("out/triton/*")}
+    assert kept == ({KEY, TUNED} if with_generated else {KEY})
 
 
 def test_models_are_staged_without_weights_and_with_their_flags_as_written(tmp_path):

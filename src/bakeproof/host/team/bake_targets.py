@@ -85,7 +85,7 @@ def _targets(image: TeamImage) -> dict[str, dict[str, Any]]:
     final |= {"tags": [image.tag], "labels": _literal(labels), "cache-to": "${compact([CACHE_TO])}"}
     if image.is_warmed:
         final["contexts"]["warm"] = WARM_FOLDER
-        final["args"] |= {"WARM": STAGED_FILE, "CHECKED": "warmed", "DEVICES": "${DEVICES}"}
+        final["args"] |= {"WARM": STAGED_FILE, "CHECKED": "refreshed", "DEVICES": "${DEVICES}"}
     return {
         **{name: part | {"output": ["type=cacheonly"]} for name, part in parts.items()},
         image.name: final,

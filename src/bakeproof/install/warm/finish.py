@@ -5,8 +5,6 @@
 OUTPUT gets what the image lacks. Without models that is nothing, unless a model's source changed.
 """
 
-import json
-import shutil
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -19,6 +17,7 @@ from bakeproof.dryrun.plan import Plan
 from bakeproof.install.warm import model_infos, pretended
 from bakeproof.install.warm.compile_kernels import erase_times, keep_modules
 from bakeproof.install.warm.settings import WarmModel, read_warm_file, stage_models
+from bakeproof.install.warm.triton_kernels import keep_triton_kernels
 from bakeproof.prebuilt.record import FOLDER, RECORDS, StartRecord, flashinfer_stamp
 from bakeproof.profiles.devices import find_gpus
 
@@ -31,21 +30,12 @@ def warm(plan: Plan, models: Sequence[WarmModel], stamp: str, output: Path) -> N
             print(f"warming for {model.name} on a pretended {plan.device}", file=sys.stderr)
             run = replace(plan, model=str(model.folder), flags=model.flags)
             outcomes.append(pretended.serve(run, model.name))
-        keep_triton_kernels(Path(home), output / "triton")
+        keep_triton_kernels(Path(home), output, with_generated=True)
         if stamp:
             keep_modules(Path(home), stamp, output)
     file = Path(RECORDS, f"{plan.device}.json")
     (output / RECORDS).mkdir(exist_ok=True)
     (output / file).write_text(_record(Path(FOLDER, file), stamp, models, outcomes).dump())
-
-
-def keep_triton_kernels(home: Path, output: Path) -> None:
-    """Only what a compiler made. Autotuning's choices lie beside it, and came from no timings."""
-    for group in home.rglob("__grp__*.json"):
-        for file in map(Path, json.loads(group.read_text())["child_paths"].values()):
-            key = output / file.parent.name
-            key.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, key / file.name)
 
 
 def _record(

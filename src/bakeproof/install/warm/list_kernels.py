@@ -3,7 +3,8 @@
     python -m bakeproof.install.warm.list_kernels DEVICE STANDINS RECIPES OUTPUT
 
 RECIPES gets ninja's files and the generated sources, and nothing that differs between two runs. So
-the step that compiles them stays cached while they stay the same. OUTPUT gets the device's record.
+the step that compiles them stays cached while they stay the same. OUTPUT gets the device's record,
+and vLLM's own Triton kernels, most of which any model takes.
 """
 
 import os
@@ -17,6 +18,7 @@ from bakeproof.core.errors import exit_status_of
 from bakeproof.dryrun.hook import events
 from bakeproof.install.warm import pretended
 from bakeproof.install.warm.compile_kernels import STAMP_FILE, WORKSPACES, erase_times
+from bakeproof.install.warm.triton_kernels import keep_triton_kernels
 from bakeproof.prebuilt.record import RECORDS, StartRecord, flashinfer_stamp
 
 
@@ -28,6 +30,7 @@ def _main() -> None:
     with tempfile.TemporaryDirectory() as home, pretended.caches_in(Path(home)):
         os.environ.update({"FLASHINFER_WORKSPACE_BASE": str(recipes), events.RECIPES_VARIABLE: "1"})
         outcome = pretended.serve(plan, "a plain Llama")
+        keep_triton_kernels(Path(home), output, with_generated=False)
     recipes.mkdir(exist_ok=True)
     _keep_only_recipes(recipes)
 
