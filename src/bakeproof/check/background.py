@@ -16,6 +16,15 @@ from bakeproof.core.errors import BakeproofError
 T = TypeVar("T")
 
 
+def give_way() -> None:
+    """Lowers the priority of this thread, and of whatever it starts.
+
+    The dry run is the gate's longest chain of work, so on few cores it should have one to itself.
+    """
+    if sys.platform == "linux":  # Elsewhere it would hold for the whole process.
+        os.nice(10)
+
+
 class Background(Generic[T]):
     """Start it before any thread. A check that dies is an error, never an empty result."""
 
@@ -31,6 +40,7 @@ class Background(Generic[T]):
         if self._pid == 0:
             gc.disable()  # The process ends with its one job, and a last sweep takes a second.
             try:
+                give_way()
                 with open(self._reply, "wb") as file:
                     pickle.dump(self._attempt(), file)
             finally:

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from bakeproof.check import registry
-from bakeproof.check.background import Background
+from bakeproof.check.background import Background, give_way
 from bakeproof.check.context import Context
 from bakeproof.check.image.sizes import measure_packages
 from bakeproof.check.image.subject import Subject
@@ -172,7 +172,7 @@ def _run_rules(
         if rule.prepare:
             rule.prepare(context)
     jobs |= fork(Process.FORKED_LATE)
-    pool = context.cleanup.enter_context(ThreadPoolExecutor())
+    pool = context.cleanup.enter_context(ThreadPoolExecutor(initializer=give_way))
     threads = {
         rule: pool.submit(_run_rule, rule, context)
         for rule in rules

@@ -3,6 +3,7 @@
 Arguments: the mark that starts each line of its report, then the modules.
 """
 
+import gc
 import os
 import sys
 
@@ -21,6 +22,7 @@ def main(mark: str, *names: str) -> None:
     for stream in (1, 2):
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     sys.path[:] = [folder for folder in sys.path if folder]
+    gc.disable()  # Imports free next to nothing, and the sweeps take a fifth of the time.
     for name in names:
         print(mark, "started", name, file=report)
         try:

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
+from bakeproof.check.background import give_way
 from bakeproof.check.finding import Code
 from bakeproof.check.image.accounts import Account, arbitrary_account
 from bakeproof.check.image.subject import Subject
@@ -71,11 +72,13 @@ def run_probes(
     account: Account,
     probes: Sequence[Probe],
     standins: str | None = None,
+    gives_way: bool = False,
 ) -> list[Breakage | None]:
     """One entry for each probe, None if it passed. `account` is the image's own user."""
     session = _Session(subject, runner, account, standins and runner.place_standins(standins))
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    with ThreadPoolExecutor(min(cores or 1, _MAX_PARALLEL)) as pool:
+    workers = min(cores or 1, _MAX_PARALLEL)
+    with ThreadPoolExecutor(workers, initializer=give_way if gives_way else None) as pool:
         try:
             return list(pool.map(session.verify, probes))
         finally:

@@ -54,8 +54,8 @@ def check_live(context: Context) -> Result:
 def _run(
     context: Context, runner: Runner, probes: list[Probe]
 ) -> list[tuple[Probe, Breakage | None]]:
-    subject = context.subject
-    broken = run_probes(subject, runner, own_account(subject), probes, context.standins)
+    subject, gives_way = context.subject, context.dry_run is not None
+    broken = run_probes(subject, runner, own_account(subject), probes, context.standins, gives_way)
     return list(zip(probes, broken, strict=True))
 
 
