@@ -1,7 +1,7 @@
 """Builds the CUDA stack the plain way and bakeproof's way on one engine, and prints the ratios.
 
-It works on a copy of the recipes, needs about 50 GB and the private engine's tools,
- and removes the images that it made.
+It works on a copy of the recipes, needs about 50 GB and the private engine's tools, and
+removes the images that it made.
 """
 
 import argparse
@@ -17,11 +17,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from figures import Figure, draw
-from first_answer import first_answer
+from first_answer import first_answer, write_users_model
 from pull_cost import pull_as_gzip, pull_as_zstd
 
 from bakeproof.core.text import human_size, table
-from bakeproof.dryrun.generated_model import write_model
 from bakeproof.host.build import debian_base
 from bakeproof.host.build.bake_run import run_bake
 from bakeproof.host.diff.layers import Layer, image_layers, pull_between
@@ -147,7 +146,7 @@ def compare_images(bench: Bench, ours: tuple[Layer, ...]) -> Iterator[Figure]:
 
 def compare_first_answers(bench: Bench) -> Iterator[Figure]:
     Path("warm").mkdir()
-    write_model(Path("warm/model"))
+    write_users_model(Path("warm/model"))
     Path("warm/warm.toml").write_text('[[warm]]\nmodel = "model"\n')
     bench.bake("cuda", "warmed", WARM="warm/warm.toml")
     plain = first_answer(f"{IMAGE}:plain").core_seconds

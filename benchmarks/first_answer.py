@@ -18,6 +18,7 @@ from bakeproof.dryrun.hook import events
 from bakeproof.dryrun.standins.choice import set_up
 
 _PORT = 8000
+_SIZES = {"vocab_size": 32000, "hidden_size": 2048, "num_attention_heads": 16}
 
 
 @dataclass(frozen=True)
@@ -29,12 +30,19 @@ class FirstAnswer:
         return sum(line.split()[0] in compilers for line in self.compiled)
 
 
+def write_users_model(folder: Path) -> None:
+    """Of other sizes than the model that every build runs, or all its kernels would be at hand."""
+    write_model(folder)
+    config = folder / "config.json"
+    config.write_text(json.dumps({**json.loads(config.read_text()), **_SIZES}))
+
+
 def first_answer(image: str) -> FirstAnswer:
     return FirstAnswer(**run_inside(image, __file__))
 
 
 def _measure(folder: Path) -> FirstAnswer:
-    write_model(folder / "model")
+    write_users_model(folder / "model")
     runner.write_hook(folder)
     plan, client = replace(h100_plan(), model=str(folder / "model")), Client(_PORT, None)
     env = runner.server_env(plan, set_up(plan, folder / "standins"), folder)
