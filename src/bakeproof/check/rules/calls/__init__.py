@@ -2,7 +2,8 @@
 
 `reach` picks the modules, `prefilter` the parts of them that are worth parsing, and `inspector`
 walks those, asking `resolver` what each name stands for. `screening` keeps track of where
-there was nothing to find. `grouping` words the findings, and `gaps` what was skipped or excused.
+there was nothing to find. `stakes` tells errors from warnings, `grouping` words the findings, and
+`gaps` what was skipped or excused.
 
 Only a target that is certain is judged. That leaves out extension modules, module `__getattr__`,
 most decorators and metaclasses, names that some code assigns to, calls with `*args`, and what

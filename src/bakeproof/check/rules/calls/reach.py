@@ -11,7 +11,6 @@ How much of a package is read:
 What only a model or an optional backend reaches is a warning, unless the contract requires it.
 """
 
-import logging
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -19,14 +18,10 @@ from collections.abc import Iterable, Iterator
 from bakeproof.check.rules.calls.bindings import Imported
 from bakeproof.check.rules.calls.feature_modules import modules_of_feature
 from bakeproof.check.rules.calls.gaps import Gap
-from bakeproof.check.rules.calls.incompatibility import Incompatibility
 from bakeproof.check.rules.calls.modules import STDLIB, Modules, PythonModule
-from bakeproof.check.rules.calls.origins import FunctionNode
 from bakeproof.check.rules.required_packages import Required
-from bakeproof.profiles.optional_parts import OptionalPart, optional_part_of
+from bakeproof.profiles.optional_parts import optional_part_of
 from bakeproof.profiles.stacks import stack_of
-
-log = logging.getLogger(__name__)
 
 # Shipped with a package, but no part of what it does.
 _TESTS_AND_EXAMPLES = re.compile(
@@ -56,16 +51,16 @@ class Reach:
         self.required: dict[PythonModule, PythonModule | None] = {}
         self._follows_optional = False
         self._follow(self.starts, lazily=False)
-        self._loaded_at_import = set(self.required)
-        self._companions = set(self._beside_an_engine()) if is_inferred else set()
-        self._wanted_whole = self.read_whole - (self._libraries() if is_inferred else set())
+        self.loaded_at_import = set(self.required)
+        self.companions = set(self._beside_an_engine()) if is_inferred else set()
+        self.wanted_whole = self.read_whole - (self._libraries() if is_inferred else set())
         self._follow(self._entry_modules(), lazily=False)
         self._follow([m for m in self.required if m.package in self.read_whole], lazily=True)
-        self._in_use = set(self.required)
+        self.in_use = set(self.required)
         rest = [module for name in sorted(self.named) for module in self._runtime_modules(name)]
         self._follow_new(module for module in rest if not optional_part_of(module.name))
         self._follow_features(features)
-        self._needed = set(self.required)
+        self.needed = set(self.required)
         self._follow_new(rest)
         others = sorted(self.read_whole - self.named)
         whole = (module for name in others for module in self._runtime_modules(name))
@@ -76,83 +71,6 @@ class Reach:
                 modules.gaps.add(Gap.ONLY_IMPORTS, package, "only its imports are read")
             elif pins := modules.pinned_by(package):
                 modules.gaps.add(Gap.PINNED, package, f"it pins {', '.join(pins)}")
-
-    def affects_required(self, fault: Incompatibility) -> bool:
-        """Whether what the contract requires can run into the fault."""
-        reason = self._why_optional(fault)
-        if reason:
-            log.debug("%s is only a warning: %s", fault, reason)
-        return reason is None
-
-    def optional_part(self, fault: Incompatibility) -> OptionalPart | None:
-        """The model or backend, not required, without which nothing runs into the fault."""
-        for module in filter(None, (fault.module, fault.called_from)):
-            if module in self.required and module not in self._needed:
-                return next(filter(None, map(optional_part_of, self.chain(module))), None)
-        return None
-
-    def is_unused_integration(self, fault: Incompatibility) -> bool:
-        """Whether it is in a part such as `ray.llm`, for a package that isn't a requirement."""
-        module = fault.module
-        if module in self._in_use or self._modules.is_small(module.package) or not fault.target:
-            return False
-        is_required = self._depends_on(module.package, fault.target.package)
-        return not is_required and self.optional_part(fault) is None
-
-    def is_never_called(self, fault: Incompatibility) -> bool:
-        """Whether it is in a dependency's plain function that no other line mentions."""
-        module, name = fault.module, fault.function
-        if module.package in self.named or len(re.findall(rf"\b{name}\b", module.text)) != 1:
-            return False
-        outline = module.outline() or ()
-        plain = (one for one in outline if isinstance(one, FunctionNode) and not one.decorator_list)
-        is_hook = name in ("__getattr__", "__dir__")  # Python calls these.
-        if is_hook or all(function.name != name for function in plain):
-            return False
-        return not self.is_mentioned_outside(module, name)
-
-    def _is_lazy_integration(self, fault: Incompatibility) -> bool:
-        """As PyTorch holds code for several releases of Triton, and picks by its arguments."""
-        package = fault.module.package
-        if package in self._wanted_whole or not (fault.function and fault.target):
-            return False
-        return not self._depends_on(package, fault.target.package)
-
-    def _is_idle_method(self, fault: Incompatibility) -> bool:
-        """In a dependency's integration: a method that neither it nor its importers name."""
-        module, name, target = fault.module, fault.function, fault.target
-        if not target or module.package in self.named or name.startswith("__"):
-            return False
-        if self._depends_on(module.package, target.package) or fault.called_from:
-            return False
-        own = (one for one in self.required if one.package == module.package)
-        loads = self._modules.loaded_by
-        users = (u for u in self.required if any(loads(m.imported) is module for m in u.mentions))
-        return (
-            f"def {name}(self" in module.text
-            and not any(f"self.{name}" in one.raw_text() for one in own)
-            and not any(f".{name}" in one.raw_text() for one in users if one is not module)
-        )
-
-    def _why_optional(self, fault: Incompatibility) -> str | None:
-        module, caller, is_small = fault.module, fault.called_from, self._modules.is_small
-        if fault.doubtful:
-            return "the line may never run"
-        if module not in self.required:
-            return "no required code loads the module"
-        if part := self.optional_part(fault):
-            return f"only {part.what} reaches it"
-        if module.package in self._companions and module not in self._loaded_at_import:
-            return "its package only stands beside the engine, and importing it doesn't load this"
-        if caller and caller not in self.required and not is_small(caller.package):
-            return "no required code loads the caller"
-        if self.is_unused_integration(fault):
-            return "it is an optional integration that nothing loads"
-        if self._is_lazy_integration(fault):
-            return "a large dependency imports it in a function, from a package it doesn't require"
-        if self._is_idle_method(fault):
-            return "the importers of its module never name the method"
-        return "nothing calls its function" if self.is_never_called(fault) else None
 
     def chain(self, module: PythonModule) -> tuple[str, ...]:
         names: list[str] = []
@@ -169,7 +87,7 @@ class Reach:
             self._mentioned[module, name] = any(name in t and word.search(t) for t in texts)
         return self._mentioned[module, name]
 
-    def _depends_on(self, package: str, other: str) -> bool:
+    def depends_on(self, package: str, other: str) -> bool:
         own = (d for d in self._closure.demands if d.by and d.by.name == package)
         return any(demand.installed and demand.installed.name == other for demand in own)
 
@@ -187,7 +105,7 @@ class Reach:
         engines = self._engines()
         others = self.named - set(self._small_or_plugin()) if engines else ()
         for name in others:
-            if not stack_of(name) and not any(self._depends_on(name, one) for one in engines):
+            if not stack_of(name) and not any(self.depends_on(name, one) for one in engines):
                 yield name
 
     def _entry_modules(self) -> Iterator[PythonModule]:
@@ -216,7 +134,7 @@ class Reach:
         own = [module for name in features for module in modules_of_feature(self._modules, name)]
         self._follow_new(own)
         self._follow([one for one in self.starts if optional_part_of(one.name)], lazily=True)
-        self._in_use.update(own, self.required.keys() - before)
+        self.in_use.update(own, self.required.keys() - before)
 
     def _follow_new(self, modules: Iterable[PythonModule]) -> None:
         self._follow([module for module in modules if module not in self.required], lazily=True)
