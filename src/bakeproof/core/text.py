@@ -1,9 +1,12 @@
 """Helpers for messages that quote other people's text."""
 
 import difflib
+import re
 from collections.abc import Iterable, Sequence
 
 from bakeproof.core.escape import printable as printable
+
+TERMINAL_CODE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
 
 def nearest(word: str, choices: Iterable[str]) -> str | None:

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, field
 
 from bakeproof.core.errors import BakeproofError
+from bakeproof.core.text import TERMINAL_CODE
 from bakeproof.patch.hunks import CONTEXT, Hunk, decode, encode
 
 _HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
@@ -19,7 +20,6 @@ _TIMESTAMP = re.compile(r"\t| +(?=\d{4}-\d\d-\d\d \d\d:\d\d)")
 # `diff -N` dates an absent file at the epoch, in local time.
 _EPOCH = re.compile(r"1970-01-01 |1969-12-31 |.* 19(70|69)$")
 _MESSAGE = re.compile(r"From |commit |Subject:|Description:")
-COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 # The start of a file or a hunk, however it was indented, quoted or mangled, in any of diff's forms.
 _TRACE_OF_DIFF = re.compile(
     r"\W*(diff --git \S+ \S|\+\+\+ (b/|/dev/null)\S*\s*$|@@ .*@@|\*\*\* \d+(,\d+)? \*\*\*\*)"
@@ -62,7 +62,7 @@ def patch_text(data: bytes) -> str:
 
 
 def looks_like_diff(line: str) -> bool:
-    return _TRACE_OF_DIFF.match(COLOUR.sub("", line[:500])) is not None
+    return _TRACE_OF_DIFF.match(TERMINAL_CODE.sub("", line[:500])) is not None
 
 
 def parse_diff(text: str, label: str) -> Diff:

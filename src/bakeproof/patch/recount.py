@@ -2,7 +2,7 @@
 
 import re
 
-from bakeproof.patch.diff import COLOUR
+from bakeproof.core.text import TERMINAL_CODE
 
 _HUNK = re.compile(r"@@(?: +-(\d+)(?:,(\d+))? +\+(\d+)(?:,(\d+))? *@@|.*@@|\s*$)")
 _NEXT_PART = re.compile(r"@@|diff -|Index: |Only in |Binary files |(From|commit) [0-9a-f]{40}")
@@ -12,7 +12,7 @@ def recounted(text: str) -> tuple[str, list[str]]:
     """The text with true counts, and a note for each thing that was corrected."""
     notes = []
     if text.startswith("\x1b[") or "\n\x1b[" in text:
-        text = COLOUR.sub("", text)
+        text = TERMINAL_CODE.sub("", text)
         notes.append("took out its colours")
     lines = text.split("\n")[:-1]
     for at, line in enumerate(lines):

@@ -11,7 +11,8 @@ from bakeproof.check.probes.advice import advise, describe_raised, numpy_advice
 from bakeproof.check.probes.device_evidence import device_evidence
 from bakeproof.check.probes.importer import MARK
 from bakeproof.check.probes.probe import Outcome, Probe
-from bakeproof.check.probes.tracebacks import TERMINAL_CODE, Frame, Raised, parse_traceback, steady
+from bakeproof.check.probes.tracebacks import Frame, Raised, parse_traceback, steady
+from bakeproof.core.text import TERMINAL_CODE
 
 IMPORT_FAILED = Code(
     "import-failed",

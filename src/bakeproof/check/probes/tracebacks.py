@@ -3,13 +3,14 @@
 import re
 from dataclasses import dataclass
 
+from bakeproof.core.text import TERMINAL_CODE
+
 _MAX_SUMMARY = 400
 _FRAME = re.compile(r' +File "([^"]+)", line (\d+)(?:, in (.+))?')
 _LAST_LINE = re.compile(r"([A-Za-z_][\w.]*(?:\(\w+\))?)(?::.*)?")
 _HEADING = "Traceback (most recent call last):"
 # The lines with which Python joins the tracebacks of one chain.
 _CHAINED = re.compile(r"^(The above exception was the direct|During handling of the above)", re.M)
-TERMINAL_CODE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _CHANGING = (
     (TERMINAL_CODE, ""),
     (re.compile(r"\b0x[0-9a-f]{8,}\b"), "0x..."),

@@ -5,13 +5,12 @@ from collections import Counter
 from collections.abc import Sequence
 
 from bakeproof.check.finding import Finding, Severity
-from bakeproof.core.text import printable
+from bakeproof.core.text import TERMINAL_CODE, printable
 
 # GitHub drops a step's summary that is over 1 MiB.
 _MOST_FINDINGS = 200
 _MOST_LOG_LINES = 200
 _LONGEST_LINE = 800
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 def image_summary(image: str, findings: Sequence[Finding], patches: Sequence[str]) -> str:
@@ -40,7 +39,7 @@ def image_summary(image: str, findings: Sequence[Finding], patches: Sequence[str
 
 def log_summary(title: str, log: str) -> str:
     """The end of a log. A failed gate leaves no image, and prints its findings last."""
-    lines = _COLOUR.sub("", log).rstrip().splitlines()[-_MOST_LOG_LINES:]
+    lines = TERMINAL_CODE.sub("", log).rstrip().splitlines()[-_MOST_LOG_LINES:]
     body = "\n".join(printable(line.expandtabs())[:_LONGEST_LINE] for line in lines)
     fence = "`" * max(3, _longest_backtick_run(body) + 1)
     return f"### {_code(title)}\n\n{fence}text\n{body}\n{fence}\n\n"
