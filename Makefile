@@ -43,8 +43,7 @@ test: lint test-fast ## Lint, then build the real images and test them
 		-m "not long" tests/images tests/engine
 
 test-full: setup ## Run the long tests: cuda-next, arm64, and environments that aren't ours
-	$(PYTEST) -m long tests/images
-	$(PYTEST) tests/full
+	$(PYTEST) -m long tests/images; long=$$?; $(PYTEST) tests/full && exit $$long
 
 test-device: setup ## Serve a request on this host's GPU or NPU
 	$(BIN)/pytest tests/device
