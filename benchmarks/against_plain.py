@@ -34,7 +34,14 @@ IMAGE = "bakeproof-bench/vllm"
 OTHER_ROUTER = "0.1.16"
 _RUNS = 3
 _PYTHON_LAYER = re.compile(r"install\.(wheels|overlay)")
-PLAIN_TARGET = """
+# Older releases of buildx take `--set TARGET.no-cache-filter`, and do nothing with it.
+BAKE_OVERRIDE = """
+variable "UNCACHED_STAGES" { default = "" }
+
+target "_cuda" {
+  no-cache-filter = compact(split(",", UNCACHED_STAGES))
+}
+
 target "plain" {
   inherits   = ["_base"]
   dockerfile = "dockerfiles/plain/Dockerfile"
@@ -106,8 +113,7 @@ def measure(bench: Bench) -> Iterator[Figure]:
     plain_times = [bench.bake("plain", "plain", "--no-cache")]
     cold_times = [bench.bake_cold("cold")]
     cold_layers = bench.layers("cold")
-    anew = "--set=cuda-kernels-*.no-cache-filter=list-kernels,compile-kernels"
-    kernels = bench.bake("cuda-base", "kernels", anew)
+    kernels = bench.bake("cuda-base", "kernels", UNCACHED_STAGES="list-kernels,compile-kernels")
     yield Figure("Kernel layers", kernels, None, " s", os.environ.get("DEVICES", "every default"))
     bench.bake("cuda", "ours")
     ours = bench.layers("ours")
@@ -205,7 +211,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory(prefix="bakeproof-bench-") as copy:
         bakeproof("init", copy)
         shutil.copytree(REPOSITORY / "benchmarks/plain", Path(copy, "dockerfiles/plain"))
-        Path(copy, "docker-bake.override.hcl").write_text(PLAIN_TARGET)
+        Path(copy, "docker-bake.override.hcl").write_text(BAKE_OVERRIDE)
         home = Path.cwd()
         os.chdir(copy)
         try:
