@@ -28,6 +28,7 @@ class FirstStart:
     compiles: tuple[str, ...] = ()  # the compilers that run
     downloads: tuple[str, ...] = ()  # the hosts that it asks for
     models: tuple[str, ...] = ()  # those that it was warmed for; with none, a plain Llama was tried
+    unseen_after: tuple[str, ...] = ()  # what the stand-ins lack, if the dry run ended there
 
     @property
     def summary(self) -> str:
@@ -37,12 +38,17 @@ class FirstStart:
         models = ", ".join(self.models) or "a plain Llama"
         compiles = f"compiles with {', '.join(self.compiles)}" if self.compiles else ""
         downloads = f"asks for {', '.join(self.downloads) or 'no host'}"
-        return f"{models} {compiles or 'compiles no kernel'}, and {downloads}"
+        seen = f"{models} {compiles or 'compiles no kernel'}, and {downloads}"
+        if self.unseen_after:
+            lacking = ", ".join(self.unseen_after)
+            return f"{seen}, as far as its start was seen: the stand-ins lack {lacking}"
+        return seen
 
     @classmethod
     def from_json(cls, row: Any) -> "FirstStart":
         lists = ("prebuilt", "compiles", "downloads", "models")
-        return cls(bool(row["was_tried"]), *(tuple(map(str, row[name])) for name in lists))
+        values = [*(row[name] for name in lists), row.get("unseen_after", ())]
+        return cls(bool(row["was_tried"]), *(tuple(map(str, value)) for value in values))
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,7 @@ class Outcome:
     inspected_model: bool = False  # no cache said what its class supports
     imported: tuple[str, ...] = ()  # of the plan's watched modules
     not_checked: tuple[str, ...] = ()
+    ended_by_gaps: tuple[str, ...] = ()  # what the stand-ins lack, if that ended it in an exception
 
 
 def dump_outcome(outcome: Outcome) -> str:

@@ -19,7 +19,7 @@ from bakeproof.dryrun.diagnosis import HOOK_PACKAGE, Diagnosis, diagnose, missin
 from bakeproof.dryrun.flags import read_flags
 from bakeproof.dryrun.generated_model import write_model
 from bakeproof.dryrun.hook import events
-from bakeproof.dryrun.outcome import START, Outcome, dump_outcome, with_tuples
+from bakeproof.dryrun.outcome import START, Kind, Outcome, dump_outcome, with_tuples
 from bakeproof.dryrun.plan import OUTCOME_FILE, PLAN_FILE, Plan
 from bakeproof.dryrun.server import Server, ServerEnded, ServerHung
 from bakeproof.dryrun.standins.choice import set_up
@@ -161,6 +161,8 @@ def _failed(outcome: Outcome, diagnosis: Diagnosis) -> Outcome:
     if diagnosis.doubt is None:
         return replace(outcome, cause=diagnosis.cause)
     cause = diagnosis.cause
+    if cause.kind is Kind.EXCEPTION:
+        outcome = replace(outcome, ended_by_gaps=diagnosis.gaps)
     return _unchecked(outcome, f"{cause.step}: {diagnosis.doubt}, and it met {cause.summary}")
 
 

@@ -18,6 +18,7 @@ class StartRecord:
     compilers: tuple[str, ...]  # those that still run in a new container
     hosts: tuple[str, ...]
     models: tuple[str, ...] = ()  # those that the image was warmed for
+    unseen_after: tuple[str, ...] = ()  # what the stand-ins lack, if the dry run ended there
 
     def dump(self) -> str:
         return json.dumps(asdict(self), indent=2) + "\n"
@@ -27,7 +28,8 @@ class StartRecord:
         """Raises ValueError, LookupError or TypeError."""
         row = json.loads(text)
         lists = ("modules", "compilers", "hosts", "models")
-        return cls(str(row["stamp"]), *(tuple(map(str, row[name])) for name in lists))
+        values = [*(row[name] for name in lists), row.get("unseen_after", ())]
+        return cls(str(row["stamp"]), *(tuple(map(str, value)) for value in values))
 
 
 def flashinfer_stamp(python: PythonEnv) -> str:

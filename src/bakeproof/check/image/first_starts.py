@@ -25,4 +25,5 @@ def first_start(subject: Subject, device: str) -> FirstStart | None:
         # FlashInfer was patched or replaced since, and takes none of them.
         modules = ()
         compilers.update([_FLASHINFER] if stamp else [])
-    return FirstStart(True, modules, tuple(sorted(compilers)), record.hosts, record.models)
+    compiles = tuple(sorted(compilers))
+    return FirstStart(True, modules, compiles, record.hosts, record.models, record.unseen_after)

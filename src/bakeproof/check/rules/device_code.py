@@ -91,6 +91,8 @@ def check_device_code(context: Context) -> Result:
                 row = replace(row, first_start=first_start(subject, device.name))
             except ValueError as error:
                 not_checked.append(f"the first start on {device.name}: {error}")
+            if row.first_start and (gaps := ", ".join(row.first_start.unseen_after)):
+                not_checked.append(f"the whole start on {device.name}: the stand-ins lack {gaps}")
         rows.append(row)
     if any(device.capability for device in (*listed, *named)):
         not_checked += libraries.unread()

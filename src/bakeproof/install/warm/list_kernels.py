@@ -29,7 +29,7 @@ def _main() -> None:
     plan = replace(pretended.plan_for(python, device, standins), build_kernels=False)
     with tempfile.TemporaryDirectory() as home, pretended.caches_in(Path(home)):
         os.environ.update({"FLASHINFER_WORKSPACE_BASE": str(recipes), events.RECIPES_VARIABLE: "1"})
-        outcome = pretended.serve(plan, "a plain Llama")
+        outcome = pretended.serve(plan, "a plain Llama", may_end_at_gap=True)
         keep_triton_kernels(Path(home), output, with_generated=False)
     recipes.mkdir(exist_ok=True)
     _keep_only_recipes(recipes)
@@ -37,7 +37,8 @@ def _main() -> None:
     stamp, modules = flashinfer_stamp(python), pretended.compiled_by(outcome, "flashinfer")
     (recipes / STAMP_FILE).write_text(stamp)
     compilers = sorted(pretended.compilers_of(outcome) - {"flashinfer"})
-    record = StartRecord(stamp, modules, tuple(compilers), outcome.contacted)
+    gaps = outcome.ended_by_gaps
+    record = StartRecord(stamp, modules, tuple(compilers), outcome.contacted, unseen_after=gaps)
     (output / RECORDS).mkdir(parents=True)
     (output / RECORDS / f"{plan.device}.json").write_text(record.dump())
     erase_times(output)

@@ -57,8 +57,11 @@ def caches_in(home: Path) -> Iterator[None]:
         os.environ.update(before)
 
 
-def serve(plan: Plan, what: str) -> Outcome:
-    """A dry run that must answer, or else what it compiled would be only a part."""
+def serve(plan: Plan, what: str, *, may_end_at_gap: bool = False) -> Outcome:
+    """A dry run that must answer, or else what it compiled would be only a part.
+
+    A gap in the stand-ins ends every run at one place, so that part can be kept in a cached layer.
+    """
     with tempfile.TemporaryDirectory() as folder:
         outcome = runner.run(plan, Path(folder))
     place = f"{what} on a pretended {plan.device}"
@@ -67,7 +70,7 @@ def serve(plan: Plan, what: str) -> Outcome:
             f"vllm serve fails with {place}: {outcome.cause.summary}\n{outcome.cause.stack}",
             fix="mend that, or take the device out of DEVICES",
         )
-    if not outcome.answered:
+    if not (outcome.answered or (may_end_at_gap and outcome.ended_by_gaps)):
         raise BakeproofError(
             f"can't tell what vLLM compiles for {place}: {'; '.join(outcome.not_checked)}",
             fix="leave that model out, or take the device out of DEVICES",
