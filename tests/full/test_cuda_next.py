@@ -1,5 +1,7 @@
 """The second CUDA line, and why it ships without LMCache."""
 
+import json
+
 from support.cli import bakeproof
 from support.images import run_in
 from support.recipes import copy_recipes
@@ -11,6 +13,16 @@ def test_it_builds_and_passes_the_smoke_checks(docker, built_image):
     assert "vllm==0.35.0" in versions and "lmcache" not in versions
     smoke = bakeproof("smoke", image)
     assert smoke.returncode == 0, smoke.stdout
+
+
+def test_a_b200_has_its_modules_though_its_start_ends_at_cudnn(docker, built_image):
+    stored = run_in(docker, built_image("cuda-next"), "cat", "/usr/share/bakeproof/report.json")
+    report = json.loads(stored.stdout)
+    starts = {row["name"]: row["first_start"] for row in report["devices"]}
+    assert "sampling" in starts["b200"]["prebuilt"]
+    assert "libcudnn" in starts["b200"]["unseen_after"][0]
+    assert starts["h100"]["unseen_after"] == []
+    assert any("the whole start on b200" in line for line in report["not_checked"])
 
 
 def test_the_gate_refuses_it_with_lmcache(docker, tmp_path):

@@ -22,14 +22,14 @@ _STACK_FILE = re.compile(r'File "([^"]+)"')
 class Diagnosis:
     cause: Cause
     doubt: str | None  # why the image can't be blamed for it
-    gaps: tuple[str, ...]  # what the failing process called, and the stand-ins lack
+    gaps: tuple[str, ...]  # what the stand-ins lack, of the failing process's own calls
 
 
 def diagnose(server: Server, step: str, first_event: int, failure: Exception) -> Diagnosis:
     """`first_event` is the length that the trace had when `step` began."""
     cause, pid = _root_cause(server, step, server.trace.events()[first_event:], failure)
-    gaps = _gaps(server, pid)
-    return Diagnosis(cause, _doubt(server, cause, gaps), gaps)
+    gaps = {e.text for e in server.trace.events() if e.kind == events.UNSUPPORTED and e.pid == pid}
+    return Diagnosis(cause, _doubt(server, cause, pid), tuple(sorted(gaps)))
 
 
 def missing_kernel(server: Server, step: str) -> Cause | None:
@@ -99,19 +99,15 @@ def _from_exception(step: str, record: dict[str, Any]) -> Cause:
     return Cause(Kind.EXCEPTION, step, summary, record["type"], files, stack)
 
 
-def _gaps(server: Server, pid: int | None) -> tuple[str, ...]:
+def _doubt(server: Server, cause: Cause, pid: int | None) -> str | None:
+    if cause.kind is Kind.NO_KERNEL:
+        return None
     trace = server.trace.events()
     # The first process may only be repeating a child's failure.
     anywhere = pid in (None, server.process.pid)
     gaps = {e.text for e in trace if e.kind == events.UNSUPPORTED and (anywhere or e.pid == pid)}
-    return tuple(sorted(gaps))
-
-
-def _doubt(server: Server, cause: Cause, gaps: Sequence[str]) -> str | None:
-    if cause.kind is Kind.NO_KERNEL:
-        return None
     if gaps:
-        return f"the stand-ins lack {', '.join(gaps)}"
+        return f"the stand-ins lack {', '.join(sorted(gaps))}"
     innermost = cause.files[-1] if cause.files else ""
     if _is_ours(innermost) and cause.exception_type != "gaierror":
         return "bakeproof's shims don't fit this vLLM"

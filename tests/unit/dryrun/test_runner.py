@@ -114,6 +114,7 @@ def test_a_failure_after_a_call_that_the_stand_ins_lack_blames_nobody(run):
     outcome = run({"WORKER_START": f"{NOTE}('unsupported', 'cuNew'); {FAULT}"})
     assert (outcome.answered, outcome.cause) == (False, None)
     assert "the stand-ins lack cuNew, and it met AttributeError" in outcome.not_checked[0]
+    assert outcome.ended_by_gaps == ("cuNew",)
 
 
 def test_a_gap_in_another_process_excuses_nothing(run):
@@ -127,6 +128,11 @@ def test_a_worker_killed_for_lack_of_memory_blames_nobody(run, monkeypatch):
     outcome = run({"WORKER_START": "os.kill(os.getpid(), 9)"})
     assert (outcome.answered, outcome.cause) == (False, None)
     assert "killed" in outcome.not_checked[0]
+
+
+def test_a_kill_is_not_put_down_to_an_earlier_gap(run):
+    outcome = run({"WORKER_START": f"{NOTE}('unsupported', 'cuNew'); os.kill(os.getpid(), 9)"})
+    assert (outcome.answered, outcome.ended_by_gaps) == (False, ())
 
 
 def test_no_request_is_sent_where_a_shim_does_not_fit(run):

@@ -107,6 +107,15 @@ def test_the_report_says_what_a_listed_gpu_still_compiles_and_downloads(root):
     assert DeviceSupport.from_json(json.loads(json.dumps(row.as_json()))) == row
 
 
+def test_the_report_says_where_a_start_was_seen_only_in_part(root):
+    file = root[0] / "opt/prebuilt/records/b200.json"
+    file.write_text(json.dumps({**json.loads(file.read_text()), "unseen_after": ["cuNew"]}))
+    start = first_start(image_at(root[0]), "b200")
+    assert start.summary.endswith("as far as its start was seen: the stand-ins lack cuNew")
+    row = DeviceSupport("b200", DeviceStatus.SUPPORTED, first_start=start)
+    assert DeviceSupport.from_json(json.loads(json.dumps(row.as_json()))) == row
+
+
 def test_the_report_says_that_an_unlisted_gpu_compiles(root):
     start = first_start(image_at(root[0]), "t4")
     assert (start.was_tried, start.compiles) == (False, ("flashinfer",))

@@ -6,12 +6,29 @@ import pytest
 
 from bakeproof.core.errors import BakeproofError
 from bakeproof.dryrun.generated_model import write_model
+from bakeproof.dryrun.outcome import Outcome
+from bakeproof.dryrun.plan import Plan
+from bakeproof.install.warm import pretended
 from bakeproof.install.warm.settings import STAGED_FILE, read_warm_file, stage_models
 from bakeproof.install.warm.triton_kernels import keep_triton_kernels
 from bakeproof.profiles.devices import find_gpus
 from support.dists import write_files
 
 KEY, TUNED = "A" * 52, "B" * 52
+
+
+def test_only_a_gap_may_end_a_run_early_and_never_that_of_a_users_model(monkeypatch):
+    plan = Plan("python", "vllm", "1.0", (), "b200")
+    at_gap = Outcome("b200", not_checked=("start: no cuNew",), ended_by_gaps=("cuNew",))
+    monkeypatch.setattr(pretended.runner, "run", lambda *_: at_gap)
+    assert pretended.serve(plan, "a Llama", may_end_at_gap=True) == at_gap
+    with pytest.raises(BakeproofError, match="no cuNew"):
+        pretended.serve(plan, "their model")
+
+    killed = Outcome("b200", not_checked=("start: killed",))
+    monkeypatch.setattr(pretended.runner, "run", lambda *_: killed)
+    with pytest.raises(BakeproofError, match="killed"):
+        pretended.serve(plan, "a Llama", may_end_at_gap=True)
 
 
 def test_kernels_are_kept_and_nothing_that_timings_chose(tmp_path):
