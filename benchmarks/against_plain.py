@@ -18,7 +18,7 @@ from pathlib import Path
 
 from figures import Figure, draw
 from first_answer import first_answer, write_users_model
-from pull_cost import pull_as_gzip, pull_as_zstd
+from pull_cost import STORES, pull_as_gzip, pull_as_zstd
 
 from bakeproof.core.text import human_size, table
 from bakeproof.host.build import debian_base
@@ -167,8 +167,10 @@ def compare_first_answers(bench: Bench) -> Iterator[Figure]:
 def compare_pulls(bench: Bench) -> Iterator[Figure]:
     plain = pull_as_gzip(bench.docker, f"{IMAGE}:plain")
     ours = pull_as_zstd(bench.docker, f"{IMAGE}:ours")
-    times = f"{ours.seconds:.0f} s, plain {plain.seconds:.0f} s"
-    yield Figure("Pull and unpack", ours.seconds / plain.seconds, 0.5, "x", times)
+    for store in STORES:
+        seconds, plain_seconds = ours.seconds[store], plain.seconds[store]
+        times = f"{seconds:.0f} s, plain {plain_seconds:.0f} s"
+        yield Figure(f"Pull and unpack, {store}", seconds / plain_seconds, 0.5, "x", times)
     sizes = f"{human_size(ours.size)}, plain {human_size(plain.size)}"
     yield Figure("Bytes to pull", ours.size / plain.size, 0.85, "x", sizes)
 

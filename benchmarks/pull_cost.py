@@ -20,10 +20,13 @@ from bakeproof.host.publish.stage import put_image
 from bakeproof.host.publish.zstd_layers import export_as_zstd
 from bakeproof.host.tools import programs, state
 
+# Docker's classic store, and the one that unpacks as a Kubernetes node does.
+STORES = ("overlay2", "containerd")
+
 
 @dataclass(frozen=True)
 class Pull:
-    seconds: float
+    seconds: dict[str, float]  # by store
     size: int
 
 
@@ -51,11 +54,14 @@ def pull_as_zstd(docker: Docker, image: str) -> Pull:
 def _pull(name: str) -> Pull:
     command = [programs.ensure("crane"), "manifest", "--insecure", name]
     layers = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["layers"]
-    with _new_engine() as node:
-        os.sync()
-        start = time.monotonic()
-        node.run("pull", name)
-        return Pull(time.monotonic() - start, sum(layer["size"] for layer in layers))
+    seconds = {}
+    for store in STORES:
+        with _new_engine(store) as node:
+            os.sync()
+            start = time.monotonic()
+            node.run("pull", name)
+            seconds[store] = time.monotonic() - start
+    return Pull(seconds, sum(layer["size"] for layer in layers))
 
 
 @contextlib.contextmanager
@@ -87,11 +93,11 @@ def _listens(host: str, port: int) -> bool:
 
 
 @contextlib.contextmanager
-def _new_engine() -> Iterator[Docker]:
+def _new_engine(store: str) -> Iterator[Docker]:
     tools = state.home() / "tools"
     with (
         tempfile.TemporaryDirectory(dir=state.home()) as home,
-        mock.patch.dict(os.environ, BAKEPROOF_HOME=home),
+        mock.patch.dict(os.environ, BAKEPROOF_HOME=home, BAKEPROOF_ENGINE_STORE=store),
     ):
         Path(home, "tools").symlink_to(tools)
         try:
