@@ -34,6 +34,7 @@ IMAGE = "bakeproof-bench/vllm"
 OTHER_ROUTER = "0.1.16"
 _RUNS = 3
 _PYTHON_LAYER = re.compile(r"install\.(wheels|overlay)")
+_LIST_PACKAGES = "dpkg-query --show && ls -d /opt/venv/lib/*/site-packages/*.dist-info"
 # Older releases of buildx take `--set TARGET.no-cache-filter`, and do nothing with it.
 BAKE_OVERRIDE = """
 variable "UNCACHED_STAGES" { default = "" }
@@ -85,6 +86,11 @@ class Bench:
         self.docker.run(*command)
         return time.monotonic() - start
 
+    def packages(self, tag: str) -> set[str]:
+        command = ["run", "--rm", "--network=none", "--pull=never", "--entrypoint=sh"]
+        listed = self.docker.run(*command, f"{IMAGE}:{tag}", "-c", _LIST_PACKAGES)
+        return set(listed.stdout.splitlines())
+
     def to_pull(self, held: tuple[Layer, ...], tag: str) -> int:
         # The larger of the two counts: Docker's classic store refetches all above a change.
         return pull_between(held, self.layers(tag)).restacked_bytes
@@ -112,6 +118,7 @@ def measure(bench: Bench) -> Iterator[Figure]:
     """Both ways are built at the start and at the end, since a shared machine's speed drifts."""
     plain_times = [bench.bake("plain", "plain", "--no-cache")]
     cold_times = [bench.bake_cold("cold")]
+    require_same_packages(bench)
     cold_layers = bench.layers("cold")
     kernels = bench.bake("cuda-base", "kernels", UNCACHED_STAGES="list-kernels,compile-kernels")
     yield Figure("Kernel layers", kernels, None, " s", os.environ.get("DEVICES", "every default"))
@@ -137,6 +144,11 @@ def measure(bench: Bench) -> Iterator[Figure]:
     yield Figure(
         "Second cold build, Python layers changed", same.count(False), 0, "", f"of {len(same)}"
     )
+
+
+def require_same_packages(bench: Bench) -> None:
+    if differing := bench.packages("plain") ^ bench.packages("cold"):
+        sys.exit("\n".join(["Only one of the two images has:", *sorted(differing)]))
 
 
 def compare_images(bench: Bench, ours: tuple[Layer, ...]) -> Iterator[Figure]:

@@ -15,7 +15,8 @@ RUN --mount=from=tools,source=/tools,target=/run/tools \
     --mount=source=dockerfiles/cuda,target=/run/cuda \
     --mount=type=secret,id=ca --mount=type=secret,id=index \
     /run/tools/bin/with-network uv pip install \
-        --requirements /run/cuda/cuda.lock --overrides /run/cuda/overrides.txt
+        --requirements /run/cuda/cuda.lock --overrides /run/cuda/overrides.txt \
+        --excludes /run/cuda/excludes.txt
 ENV CUDA_HOME=/usr/local/cuda
 RUN --mount=source=dockerfiles/cuda/make_cuda_home.py,target=/run/make_cuda_home.py \
     python3 -IB /run/make_cuda_home.py "$CUDA_HOME"
