@@ -189,7 +189,7 @@ target "_wheels" {
   contexts = { kit = "target:wheel-kit", installer = "target:wheel-installer" }
 }
 
-# The CUDA and CANN contracts name a series that a folder of the user's may lack.
+# The contracts of `cuda` and CANN name a series that a folder of the user's may lack.
 stock_series = PATCHES == "patches" ? "patches" : "patches-and-format-enforcer"
 
 target "_overlay" {
