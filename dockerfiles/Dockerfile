@@ -42,6 +42,15 @@ COPY --from=bakeproof install/fork.py install/staged.py /tools/lib/bakeproof/ins
 FROM base AS as-given
 USER root
 
+# A side stage stands before its sibling that goes into the image. In the other order BuildKit can
+# write over the sibling's history, and `docker history` then names the wrong step for each layer.
+FROM as-given AS plan
+ARG CONTRACT REQUIREMENTS LOCK
+RUN --network=none --mount=from=kit,source=/tools,target=/run/tools \
+    --mount=from=contract,target=/run/contract --mount=from=requirements,target=/run/requirements \
+    /run/tools/bin/run-module bakeproof.install.overlay_plan /plan \
+        "/run/contract/$CONTRACT" "/run/requirements/$REQUIREMENTS" ${LOCK:+"/run/requirements/$LOCK"}
+
 # What Ray under GPUStack expects, and a home and a name for a UID that has no passwd entry.
 # vLLM sends usage statistics unless it is told not to.
 FROM as-given AS schedulable
@@ -58,13 +67,6 @@ WORKDIR /workspace
 RUN --network=none --mount=from=bakeproof,source=install/ascend_base.py,target=/run/ascend_base.py \
     python3 -I /run/ascend_base.py /workspace /usr/local/lib/bakeproof/allocator.so
 ENV LD_PRELOAD=/usr/local/lib/bakeproof/allocator.so${LD_PRELOAD:+:$LD_PRELOAD}
-
-FROM as-given AS plan
-ARG CONTRACT REQUIREMENTS LOCK
-RUN --network=none --mount=from=kit,source=/tools,target=/run/tools \
-    --mount=from=contract,target=/run/contract --mount=from=requirements,target=/run/requirements \
-    /run/tools/bin/run-module bakeproof.install.overlay_plan /plan \
-        "/run/contract/$CONTRACT" "/run/requirements/$REQUIREMENTS" ${LOCK:+"/run/requirements/$LOCK"}
 
 # What was wrong before the overlay, for a contract with `inherited = "warn"`.
 FROM ${START} AS baseline
