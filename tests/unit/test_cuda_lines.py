@@ -3,7 +3,7 @@
 import re
 
 from bakeproof.contract.reader import load_contract
-from bakeproof.install.pins import parse_lock
+from bakeproof.install.lockfile import read_lock
 from support.cli import REPOSITORY
 
 CUDA = REPOSITORY / "dockerfiles/cuda"
@@ -18,6 +18,6 @@ def test_each_line_locks_every_package_that_its_contract_requires_or_patches():
     for line, file in contracts.items():
         contract = load_contract(CUDA / file)
         wanted = {*contract.patches, *(required.name for required in contract.distributions)}
-        locked = {pin.name for pin in parse_lock((CUDA / f"{line}.lock").read_text())}
+        locked = {pin.name for pin in read_lock(CUDA / f"{line}.lock")}
         unlocked[line] = wanted - locked
     assert unlocked == {line: set() for line in contracts}
