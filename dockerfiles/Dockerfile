@@ -12,7 +12,7 @@ FROM scratch AS standins
 FROM scratch AS team-patches
 FROM scratch AS warm
 
-# The CUDA and CANN contracts need this series, which a folder that PATCHES names may predate.
+# The contracts of `cuda` and CANN need this series, which a folder that PATCHES names may predate.
 FROM scratch AS patches-and-format-enforcer
 COPY --from=format-enforcer . /lm-format-enforcer
 COPY --from=patches . /
