@@ -40,7 +40,7 @@ def set_up(run: Run, device: Device, folder: Path) -> Setup:
     env = figures(device, toolkit.version, _driver_version(device, toolkit.version))
     if visible := os.environ.get("CUDA_VISIBLE_DEVICES"):
         env["CUDA_VISIBLE_DEVICES"] = _on_this_machine(visible)
-    shims = [sampled_tokens.NAME, "small_tensors", "cuda_bindings"]
+    shims = [sampled_tokens.NAME, "small_tensors", "cuda_bindings", "kernel_languages"]
     shims += ["flashinfer_modules", "deep_gemm_kernels", "triton_tuning", "cudnn_convolutions"]
     # Wheels find their CUDA libraries by run paths, which a search path doesn't override.
     facades = (*toolkit.libraries, cuda_bindings.NCCL_FACADE)

@@ -8,7 +8,7 @@ from support.images import run_in
 
 def test_any_user_on_a_read_only_root_compiles_no_module_and_inspects_no_model(docker, built_image):
     outcome = locked_down_start(docker, built_image("cuda"), "h100")
-    assert {compiler for compiler, _ in outcome.compiled} == {"triton"}
+    assert {compiler for compiler, _ in outcome.compiled} == {"torch.compile", "triton"}
     # What is left is torch.compile's, which writes kernels for each model.
     kernels = [name for compiler, name in outcome.compiled if compiler == "triton"]
     assert [name for name in kernels if not name.startswith("triton_")] == []

@@ -19,7 +19,7 @@ from bakeproof.standins.setup import Setup
 
 device, kind = sys.argv[1:]
 if kind == "real":
-    runner.set_up = lambda plan, folder: Setup(shims=("flashinfer_modules",))
+    runner.set_up = lambda plan, folder: Setup(shims=("flashinfer_modules", "kernel_languages"))
 folders = tuple(site.getsitepackages())
 plan = Plan(sys.executable, shutil.which("vllm"), version("vllm"), folders, device, "/standins")
 print(dump_outcome(runner.run(plan, Path(tempfile.mkdtemp()))))

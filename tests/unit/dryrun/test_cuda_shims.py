@@ -14,6 +14,7 @@ from bakeproof.standins.hook import (
     deep_gemm_kernels,
     events,
     flashinfer_modules,
+    kernel_languages,
     sampled_tokens,
     triton_tuning,
 )
@@ -235,3 +236,24 @@ def test_autotuning_launches_once_and_a_listing_stops_at_the_first_that_fits(
         assert min(tuner.prune_configs(), key=lambda one: tuner._bench(config=one)) == "small"
     assert launches == launched * 2
     assert bool(trace.texts(events.NOT_BUILT)) == (launched == ["small"])
+
+
+def test_a_cute_kernel_counts_as_flashinfer_s_only_where_flashinfer_keeps_it(trace, monkeypatch):
+    class BaseDSL:
+        def compile_and_cache(self, module, module_hash, function_name):
+            return function_name
+
+    class JitSpecCuteDsl:
+        name = "norm_sm90a_cute_dsl/rms"
+
+        def build(self):
+            return BaseDSL().compile_and_cache(None, None, "inner")
+
+    module = SimpleNamespace(BaseDSL=BaseDSL, JitSpecCuteDsl=JitSpecCuteDsl)
+    monkeypatch.setattr(
+        kernel_languages, "after_import", lambda name, change: "dsl" in name and change(module)
+    )
+    kernel_languages.install()
+    assert JitSpecCuteDsl().build() == "inner"
+    assert BaseDSL().compile_and_cache(None, None, "own") == "own"
+    assert trace.texts(events.COMPILED) == ("cute_dsl own", "flashinfer norm_sm90a_cute_dsl/rms")

@@ -6,6 +6,7 @@ from typing import Any
 
 from . import events
 from .imports import after_import
+from .observers import compiling
 from .unbuilt_module import UnbuiltModule
 
 _unbuilt: set[str] = set()  # where the listed modules' libraries would be
@@ -23,12 +24,8 @@ def _change_specifications(module: Any) -> None:
 
     @functools.wraps(build)
     def watched(spec: Any, *args: Any, **kwargs: Any) -> Any:
-        events.note(events.COMPILED, f"flashinfer {spec.name}")
-        events.note(events.BUILD_STARTED, spec.name)
-        try:
+        with compiling(f"flashinfer {spec.name}"):
             return build(spec, *args, **kwargs)
-        finally:
-            events.note(events.BUILD_ENDED, spec.name)
 
     @functools.wraps(build_and_load)
     def listed(spec: Any, *args: Any, **kwargs: Any) -> Any:

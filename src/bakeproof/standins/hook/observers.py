@@ -1,10 +1,13 @@
 """Notes what the server compiles, which attention it takes, and which hosts it asks for."""
 
+import contextlib
 import functools
 import ipaddress
 import os
 import socket
 import sys
+import threading
+from collections.abc import Iterator
 from typing import Any
 
 from . import events
@@ -14,6 +17,7 @@ _COMPILERS = frozenset({"cc", "c++", "gcc", "g++", "clang", "clang++", "nvcc", "
 _SOURCES = (".c", ".cc", ".cpp", ".cu")
 _MODEL_INSPECTOR = "vllm.model_executor.models.registry"
 _LOOK_UPS = ("socket.getaddrinfo", "socket.gethostbyname")
+_compiling: set[int] = set()  # the threads that are inside `compiling`
 
 
 def install() -> None:
@@ -23,6 +27,22 @@ def install() -> None:
     after_import("triton.compiler.compiler", _watch_triton)
     for name in os.environ.get(events.WATCH_VARIABLE, "").split():
         after_import(name, functools.partial(_note_import, name))
+
+
+@contextlib.contextmanager
+def compiling(what: str) -> Iterator[None]:
+    """Notes "COMPILER NAME". The compilers that this one runs in turn aren't noted."""
+    if (thread := threading.get_ident()) in _compiling:
+        yield
+        return
+    _compiling.add(thread)
+    events.note(events.COMPILED, what)
+    events.note(events.BUILD_STARTED, what)
+    try:
+        yield
+    finally:
+        _compiling.remove(thread)
+        events.note(events.BUILD_ENDED, what)
 
 
 def _note_import(name: str, _module: Any) -> None:
@@ -42,7 +62,7 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
             events.note(events.CONTACTED, os.fsdecode(address[0]))
     elif event == "subprocess.Popen" and isinstance(arguments[1], (list, tuple)):
         program, *words = (os.path.basename(os.fsdecode(word)) for word in arguments[1])
-        if program in _COMPILERS:
+        if program in _COMPILERS and threading.get_ident() not in _compiling:
             for source in (word for word in words if word.endswith(_SOURCES)):
                 events.note(events.COMPILED, f"{program} {source}")
         elif words == ["-m", _MODEL_INSPECTOR]:
