@@ -146,8 +146,9 @@ ARG DEVICES WARM
 RUN --network=none --mount=from=kit,source=/tools,target=/run/tools \
     --mount=type=tmpfs,target=/dev/shm \
     --mount=from=standins,target=/run/standins --mount=from=warm,target=/run/warm \
+    --mount=type=cache,id=bakeproof-warm,sharing=locked,target=/run/warm-cache \
     /run/tools/bin/run-module bakeproof.install.warm.finish /run/standins /out \
-        ${WARM:+"$DEVICES" "/run/warm/$WARM"}
+        ${WARM:+"$DEVICES" "/run/warm/$WARM" /run/warm-cache}
 
 FROM finished AS refreshed
 COPY --from=warming /out /opt/prebuilt

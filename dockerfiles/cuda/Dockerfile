@@ -34,14 +34,16 @@ RUN --mount=from=installer,source=/tools,target=/run/tools --mount=from=plan,sou
 # Triton's profiler takes the toolkit's CUPTI in place of its own two, by the ENV below.
 RUN --mount=from=installer,source=/tools,target=/run/tools --mount=from=plan,source=/plan/torch,target=/run/pins \
     --mount=type=secret,id=ca --mount=type=secret,id=index \
-    /run/tools/bin/with-network run-module bakeproof.install.wheels /run/pins 'triton/backends/nvidia/lib/cupti*/*'
-# Only a compile for an AMD GPU loads that library.
+    /run/tools/bin/with-network run-module bakeproof.install.wheels /run/pins 'triton/backends/nvidia/lib/cupti*/*' \
+        'networkx/*tests/*' 'sympy/*/tests/*'
+# Only a compile for an AMD GPU takes these. TileLang warns if the last folder is gone altogether.
 RUN --mount=from=installer,source=/tools,target=/run/tools --mount=from=plan,source=/plan/compilers,target=/run/pins \
     --mount=type=secret,id=ca --mount=type=secret,id=index \
-    /run/tools/bin/with-network run-module bakeproof.install.wheels /run/pins 'tokenspeed_triton/backends/amd/lib/*.so'
+    /run/tools/bin/with-network run-module bakeproof.install.wheels /run/pins 'tokenspeed_triton/backends/amd/lib/*.so' \
+        'tilelang/3rdparty/composable_kernel/library/*' 'tilelang/3rdparty/composable_kernel/include/*/*/*'
 RUN --mount=from=installer,source=/tools,target=/run/tools --mount=from=plan,source=/plan/libraries,target=/run/pins \
     --mount=type=secret,id=ca --mount=type=secret,id=index \
-    /run/tools/bin/with-network run-module bakeproof.install.wheels /run/pins
+    /run/tools/bin/with-network run-module bakeproof.install.wheels /run/pins 'scipy/*/tests/*'
 RUN --mount=from=installer,source=/tools,target=/run/tools --mount=from=plan,source=/plan/flashinfer,target=/run/pins \
     --mount=type=secret,id=ca --mount=type=secret,id=index \
     /run/tools/bin/with-network run-module bakeproof.install.wheels /run/pins
@@ -65,6 +67,7 @@ RUN --network=none --mount=source=dockerfiles/cuda/make_cuda_home.py,target=/run
 
 # Whatever is done ahead of a start lies in /opt/prebuilt. These are how a server finds it.
 COPY --from=warm-kit --chmod=644 /tools/lib/bakeproof/prebuilt/flashinfer_jit_cache.py \
+    /tools/lib/bakeproof/prebuilt/bakeproof_copied_caches.py \
     /tools/lib/bakeproof/prebuilt/bakeproof_deep_gemm_cache.py \
     /tools/lib/bakeproof/prebuilt/bakeproof_triton_cache.py /opt/prebuilt/python/
 RUN --network=none --mount=source=dockerfiles/cuda/prebuilt.pth,target=/run/prebuilt.pth \

@@ -3,18 +3,18 @@
 import json
 import re
 import shutil
+from uuid import uuid4
 
 import pytest
 
 from bakeproof.dryrun.generated_model import write_model
 from bakeproof.elf.device_code import read_device_code
 from bakeproof.host.check.dry_run import Request, dry_run_image
-from bakeproof.profiles.devices import find_device
 from support.cli import REPOSITORY, bakeproof
 from support.dry_run import locked_down_start
 from support.images import run_in
 from support.rehearsal import bake
-from support.tiny_models import update
+from support.simulated_gpu import run_with_standins
 
 LISTED = ["a100", "l40s", "h100", "b200"]
 FP8 = {"quant_method": "fp8", "activation_scheme": "dynamic", "weight_block_size": [128, 128]}
@@ -29,7 +29,11 @@ def test_a_listed_gpu_compiles_no_module(docker, built_image, device):
     assert bool(outcome.contacted) == (device == "b200")
 
 
-def test_each_folder_holds_code_for_its_own_architecture_alone(docker, built_image, tmp_path):
+def test_an_a10_takes_the_a100_s_sampler(docker, built_image):
+    assert "flashinfer" not in dict(locked_down_start(docker, built_image("cuda"), "a10").compiled)
+
+
+def test_each_folder_holds_code_for_one_architecture_that_it_runs(docker, built_image, tmp_path):
     copy = ("cp", "-r", "/opt/prebuilt/flashinfer", "/out")
     run_in(docker, built_image("cuda"), *copy, options=[f"--volume={tmp_path}:/out"])
     held = {
@@ -37,7 +41,8 @@ def test_each_folder_holds_code_for_its_own_architecture_alone(docker, built_ima
         for file in tmp_path.rglob("*.so")
         for target in read_device_code(str(file))
     }
-    assert held == {(str(find_device(name).capability),) * 2 for name in LISTED}
+    own = {(name, name) for name in ("80", "90", "100")}
+    assert held == own | {("86", "80"), ("89", "80")}
 
 
 def test_a_change_to_another_package_compiles_nothing(docker, debian_image, built_image, tmp_path):
@@ -69,28 +74,32 @@ def test_a_warmed_image_compiles_no_kernel_for_its_model(docker, tmp_path):
         report = json.loads(run_in(docker, image, "cat", "/usr/share/bakeproof/report.json").stdout)
     finally:
         docker.run("rmi", image)
-    assert warmed.compiled == ()
+    assert set(dict(warmed.compiled)) == {"torch.compile"}
     assert "triton" in dict(with_other_flags.compiled)
     assert not re.search("autotune|best_config", shipped)
     (start,) = (row["first_start"] for row in report["devices"] if row["name"] == "h100")
-    assert (start["models"], start["compiles"]) == (["half"], [])
+    assert (start["models"], start["compiles"]) == (["half"], ["torch.compile"])
 
 
-def test_a_warmed_image_keeps_deep_gemm_s_kernels_and_other_shapes_miss(docker, tmp_path):
+def test_a_warmed_image_keeps_deep_gemm_s_kernels_past_a_patch_edit_and_other_shapes_miss(
+    docker, tmp_path
+):
     for name, width in (("fp8", 2048), ("wider", 4096)):
-        write_model(tmp_path / name)
-        update(
-            tmp_path / name / "config.json",
-            {"quantization_config": FP8, "intermediate_size": width},
-        )
+        write_model(tmp_path / name, quantization_config=FP8, intermediate_size=width)
     flags = ["--enforce-eager", "--max-num-batched-tokens=128", "--max-num-seqs=4"]
     # FlashInfer's own FP8 module takes far longer to compile.
     env = {"VLLM_BLOCKSCALE_FP8_GEMM_FLASHINFER": "0"}
     table = f'model = "fp8"\nflags = {json.dumps(flags)}\nenv.{next(iter(env))} = "0"'
     (tmp_path / "warm.toml").write_text(f"[[warm]]\n{table}\n")
     warm = {"IMAGE": "bakeproof-test/fp8", "WARM": str(tmp_path / "warm.toml"), "DEVICES": "h100"}
-    result = bakeproof("build", "--format=json", "cuda", env=warm)
+    result = bakeproof("build", "cuda", env=warm)
     assert result.returncode == 0, result.stderr[-8000:]
+    patches = shutil.copytree(REPOSITORY / "patches", tmp_path / "patches")
+    patch = patches / "vllm/006_freeze_imports.patch"
+    patch.write_text(patch.read_text().replace("+            # ", f"+            # {uuid4()} "))
+    result = bakeproof("build", "-v", "--format=json", "cuda", env=warm | {"PATCHES": str(patches)})
+    assert result.returncode == 0, result.stderr[-8000:]
+    assert "fp8 compiled 0 kernels" in result.stderr
     image = json.loads(result.stdout)["images"][0]["tags"][0]
 
     def compiled(model):
@@ -105,3 +114,11 @@ def test_a_warmed_image_keeps_deep_gemm_s_kernels_and_other_shapes_miss(docker, 
         assert "deep_gemm" in dict(compiled("wider"))
     finally:
         docker.run("rmi", image)
+
+
+def test_tilelang_s_and_flashinfer_s_cute_kernels_are_kept_and_another_gpu_misses(
+    docker, built_image
+):
+    first, again, other = run_with_standins(docker, built_image("cuda"), "kernel_languages")
+    assert first == other == ["cute_dsl", "flashinfer", "tilelang"]
+    assert again == ["cute_dsl"]

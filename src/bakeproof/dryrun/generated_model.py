@@ -11,9 +11,10 @@ _CHAT_TEMPLATE = (
 )
 
 
-def write_model(folder: Path) -> None:
+def write_model(folder: Path, **changes: object) -> None:
+    """`changes` replace values of its config.json."""
     files = {
-        "config.json": _configuration(),
+        "config.json": _configuration() | changes,
         "tokenizer.json": _tokenizer(),
         "tokenizer_config.json": {
             "tokenizer_class": "PreTrainedTokenizerFast",

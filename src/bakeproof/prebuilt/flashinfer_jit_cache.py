@@ -1,4 +1,4 @@
-"""Offers FlashInfer the modules that the image's build compiled, for exactly their architecture.
+"""Offers FlashInfer the modules that the image's build laid out for this architecture.
 
 FlashInfer looks for a module of this name. It lies last on the import path, so FlashInfer's own
 package of that name wins where it is installed. It imports nothing of bakeproof.

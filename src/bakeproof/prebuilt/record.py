@@ -1,8 +1,10 @@
 """What the build's dry runs showed of a device's first start. The gate puts it in the report."""
 
 import json
+import string
 from dataclasses import asdict, dataclass
 
+from bakeproof.core.rootfs import Root
 from bakeproof.prebuilt.flashinfer_jit_cache import stamp_of
 from bakeproof.pyenv.environment import PythonEnv
 
@@ -30,6 +32,13 @@ class StartRecord:
         lists = ("modules", "compilers", "hosts", "models")
         values = [*(row[name] for name in lists), row.get("unseen_after", ())]
         return cls(str(row["stamp"]), *(tuple(map(str, value)) for value in values))
+
+
+def modules_held(root: Root, stamp: str, capability: int) -> tuple[str, ...]:
+    """FlashInfer's, for a GPU. An architecture's folder may end in a letter, as 90a does."""
+    top = f"{FOLDER}/flashinfer/{stamp}"
+    own = (one for one in root.listdir(top) if one.rstrip(string.ascii_letters) == str(capability))
+    return tuple(sorted({module for one in own for module in root.listdir(f"{top}/{one}")}))
 
 
 def flashinfer_stamp(python: PythonEnv) -> str:

@@ -22,7 +22,7 @@ FLASHINFER = {
     "flashinfer/compilation_context.py": "class CompilationContext: TARGET_CUDA_ARCHS = set()",
     SOURCE: "// as released",
 }
-HOPPER, AMPERE, A10 = (9, "0a"), (8, "0"), (8, "6")
+HOPPER, AMPERE, A10, L40S, T4 = (9, "0a"), (8, "0"), (8, "6"), (8, "9"), (7, "5")
 
 
 def install_flashinfer(site):
@@ -69,7 +69,15 @@ def test_a_gpu_is_offered_the_modules_of_its_own_architecture(image):
     assert offered(image, HOPPER) == [[["sm90a", "90a"]], ["90a"]]
 
 
-@pytest.mark.parametrize("gpus", [[A10], []])
+def test_a_newer_ampere_or_ada_gets_the_a100_s_sampler_and_nothing_else_of_it(image, tmp_path):
+    attention = ".cache/flashinfer/0.7.3/80/cached_ops/batch_prefill/batch_prefill.so"
+    write_files(tmp_path / "home", {attention: "no FP8"})
+    keep_modules(tmp_path / "home", flashinfer_stamp(image.discover()), image.prefix)
+    assert offered(image, A10) == [[["sm86", "80"]], ["80"]]
+    assert offered(image, L40S) == [[["sm89", "80"]], ["80"]]
+
+
+@pytest.mark.parametrize("gpus", [[T4], []])
 def test_another_gpu_is_offered_nothing(image, gpus):
     assert offered(image, *gpus) == [[], []]
 
@@ -119,6 +127,15 @@ def test_the_report_says_where_a_start_was_seen_only_in_part(root):
 def test_the_report_says_that_an_unlisted_gpu_compiles(root):
     start = first_start(image_at(root[0]), "t4")
     assert (start.was_tried, start.compiles) == (False, ("flashinfer",))
+
+
+@pytest.mark.parametrize(("device", "folder"), [("a10", "86"), ("h200", "90a")])
+def test_the_report_says_that_an_unlisted_gpu_has_another_s_modules(root, device, folder):
+    stamp = flashinfer_stamp(image_at(root[0]).python)
+    write_files(root[0], {f"opt/prebuilt/flashinfer/{stamp}/{folder}/sampling/sampling.so": ""})
+    start = first_start(image_at(root[0]), device)
+    assert (start.was_tried, start.prebuilt, start.compiles) == (False, ("sampling",), ())
+    assert first_start(image_at(root[0]), "t4").compiles == ("flashinfer",)
 
 
 def test_the_report_says_that_a_patched_flashinfer_compiles(root):

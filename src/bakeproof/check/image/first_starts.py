@@ -3,7 +3,8 @@
 from bakeproof.check.image.subject import Subject
 from bakeproof.core.image_text import read_text
 from bakeproof.core.support import FirstStart
-from bakeproof.prebuilt.record import FOLDER, RECORDS, StartRecord, flashinfer_stamp
+from bakeproof.prebuilt.record import FOLDER, RECORDS, StartRecord, flashinfer_stamp, modules_held
+from bakeproof.profiles.devices import find_device
 
 _FLASHINFER = "flashinfer"
 
@@ -15,7 +16,8 @@ def first_start(subject: Subject, device: str) -> FirstStart | None:
     stamp = flashinfer_stamp(subject.python)
     path = f"{FOLDER}/{RECORDS}/{device}.json"
     if not subject.root.exists(path):
-        return FirstStart(was_tried=False, compiles=(_FLASHINFER,) if stamp else ())
+        held = modules_held(subject.root, stamp, find_device(device).capability)
+        return FirstStart(False, held, compiles=(_FLASHINFER,) if stamp and not held else ())
     try:
         record = StartRecord.parse(read_text(subject.root, path))
     except (ValueError, LookupError, TypeError):

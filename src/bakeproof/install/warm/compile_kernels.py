@@ -14,6 +14,9 @@ from pathlib import Path
 # Below FlashInfer's base folder: one for each of its versions and each architecture.
 WORKSPACES = ".cache/flashinfer/*/*"
 STAMP_FILE = "stamp"
+# A GPU runs the code of an older one with the same major number. Other modules differ between
+# these, since 8.9 brought FP8.
+SHARED_MODULES, SHARED_FROM, SHARED_WITH = {"sampling"}, "80", ("86", "89")
 # As in the wheels' layers, so that one content gives one digest.
 _FIXED_TIME = 315532800
 
@@ -21,9 +24,11 @@ _FIXED_TIME = 315532800
 def keep_modules(base: Path, stamp: str, output: Path) -> None:
     for library in base.glob(f"{WORKSPACES}/cached_ops/*/*.so"):
         architecture, module = library.parents[2].name, library.parent.name
-        folder = output / "flashinfer" / stamp / architecture / module
-        folder.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(library, folder / library.name)
+        is_shared = architecture == SHARED_FROM and module in SHARED_MODULES
+        for runs_it in (architecture, *(SHARED_WITH if is_shared else ())):
+            folder = output / "flashinfer" / stamp / runs_it / module
+            folder.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(library, folder / library.name)
 
 
 def erase_times(folder: Path) -> None:

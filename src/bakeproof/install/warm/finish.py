@@ -1,71 +1,71 @@
 """Warms a finished image: its patches, its packages and its ENV are those that it serves with.
 
-    python -m bakeproof.install.warm.finish STANDINS OUTPUT [DEVICES WARM_FILE]
+    python -m bakeproof.install.warm.finish STANDINS OUTPUT [DEVICES WARM_FILE CACHE]
 
 OUTPUT gets what the image lacks. Without models that is nothing, unless a model's source changed.
 """
 
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from bakeproof.core.errors import exit_status_of
+from bakeproof.core.rootfs import Root
 from bakeproof.dryrun.deployments import Deployment, read_warm_file
 from bakeproof.dryrun.outcome import Outcome
 from bakeproof.dryrun.plan import Plan
-from bakeproof.install.warm import model_infos, simulated
+from bakeproof.install.warm import build_cache, model_infos, simulated
 from bakeproof.install.warm.compile_kernels import erase_times, keep_modules
+from bakeproof.install.warm.copied_caches import move_copied_caches
 from bakeproof.install.warm.deep_gemm_kernels import keep_deep_gemm_kernels
 from bakeproof.install.warm.triton_kernels import keep_launcher, keep_triton_kernels
-from bakeproof.prebuilt.record import FOLDER, RECORDS, StartRecord, flashinfer_stamp
-from bakeproof.profiles.devices import find_gpus
+from bakeproof.prebuilt.record import FOLDER, RECORDS, StartRecord, flashinfer_stamp, modules_held
+from bakeproof.profiles.devices import find_device, find_gpus
+from bakeproof.pyenv.environment import PythonEnv
 
 
-def warm(plan: Plan, deployments: Sequence[Deployment], stamp: str, output: Path) -> None:
-    """All of a device's deployments share their caches, so that nothing is compiled twice.
-
-    One that doesn't answer is left to the gate, which reports it.
-    """
-    answered = {}
-    with tempfile.TemporaryDirectory() as home:
-        for one in deployments:
-            print(f"warming for {one.name} on a simulated {plan.device}", file=sys.stderr)
-            with simulated.caches_in(Path(home), one.env):
-                own = replace(plan, model=str(one.folder), flags=one.flags, files=one.files)
-                outcome = simulated.run(own)
-            if outcome.answered:
-                answered[one.name] = outcome
-        keep_triton_kernels(Path(home), output, with_generated=True)
-        keep_launcher(Path(home), output, plan.site_folders)
-        kept = {"triton", "deep_gemm"} if keep_deep_gemm_kernels(Path(home), output) else {"triton"}
-        if stamp:
-            keep_modules(Path(home), stamp, output)
-            kept.add("flashinfer")
-    file = Path(RECORDS, f"{plan.device}.json")
-    (output / RECORDS).mkdir(exist_ok=True)
-    (output / file).write_text(_record(Path(FOLDER, file), stamp, answered, kept).dump())
-
-
-def _record(
-    of_the_base: Path, stamp: str, answered: Mapping[str, Outcome], kept: set[str]
-) -> StartRecord:
-    outcomes = answered.values()
-    modules = {name for one in outcomes for name in simulated.compiled_by(one, "flashinfer")}
-    compilers = {name for one in outcomes for name in simulated.compilers_of(one)}
-    if not stamp:
-        modules = set()
-    elif of_the_base.is_file():
-        base = StartRecord.parse(of_the_base.read_text())
-        modules.update(base.modules if base.stamp == stamp else ())
-    return StartRecord(
-        stamp,
-        tuple(sorted(modules)),
-        tuple(sorted(compilers - kept)),
-        tuple(sorted({host for one in outcomes for host in one.contacted})),
-        tuple(answered),
+def warm(
+    python: PythonEnv, plan: Plan, deployment: Deployment, output: Path
+) -> tuple[Outcome, set[str]]:
+    """Also gives the compilers whose work isn't kept. The gate reports one that doesn't answer."""
+    print(f"warming for {deployment.name} on a simulated {plan.device}", file=sys.stderr)
+    plan = replace(
+        plan, model=str(deployment.folder), flags=deployment.flags, files=deployment.files
     )
+    with tempfile.TemporaryDirectory() as name, simulated.caches_in(Path(name), deployment.env):
+        home, outcome = Path(name), simulated.run(plan)
+        keep_triton_kernels(home, output, with_generated=True)
+        keep_launcher(home, output, plan.site_folders)
+        move_copied_caches(python, output)
+        kept = {"triton", "tilelang"}
+        if keep_deep_gemm_kernels(home, output):
+            kept.add("deep_gemm")
+        if stamp := flashinfer_stamp(python):
+            keep_modules(home, stamp, output)
+            kept.add("flashinfer")
+    print(f"{deployment.name} compiled {len(outcome.compiled)} kernels and graphs", file=sys.stderr)
+    return outcome, simulated.compilers_of(outcome) - kept
+
+
+def warm_device(
+    python: PythonEnv, plan: Plan, deployments: Sequence[Deployment], cache: Path, output: Path
+) -> StartRecord:
+    device = find_device(str(plan.device))
+    names, compilers, hosts = [], set[str](), set[str]()
+    for one in deployments:
+        # This step's own FOLDER is thrown away. Meanwhile, nothing is compiled twice.
+        earlier = build_cache.folder_for(cache, python, device.name, one)
+        with build_cache.adding_to(earlier, (Path(FOLDER), output)) as new:
+            outcome, not_kept = warm(python, plan, one, new)
+        if outcome.answered:
+            names.append(one.name)
+            compilers.update(not_kept)
+            hosts.update(outcome.contacted)
+    stamp = flashinfer_stamp(python)
+    modules = modules_held(Root("/"), stamp, device.capability)
+    return StartRecord(stamp, modules, tuple(sorted(compilers)), tuple(sorted(hosts)), tuple(names))
 
 
 def _main() -> None:
@@ -74,15 +74,18 @@ def _main() -> None:
     Path(output).mkdir()
     model_infos.refresh(python, standins, Path(output))
     if for_models:
-        of_the_build = [gpu.name for gpu in find_gpus(for_models[0])]
+        devices, warm_file, cache = for_models
+        of_the_build = [gpu.name for gpu in find_gpus(devices)]
         by_gpu: dict[str, list[Deployment]] = {}
-        for one in read_warm_file(Path(for_models[1])):
+        for one in read_warm_file(Path(warm_file)):
             for device in one.devices_in(of_the_build):
                 if device.capability:
                     by_gpu.setdefault(device.name, []).append(one)
         for gpu, deployments in by_gpu.items():
             plan = simulated.plan_for(python, gpu, standins)
-            warm(plan, deployments, flashinfer_stamp(python), Path(output))
+            record = warm_device(python, plan, deployments, Path(cache), Path(output))
+            Path(output, RECORDS).mkdir(exist_ok=True)
+            Path(output, RECORDS, f"{gpu}.json").write_text(record.dump())
     erase_times(Path(output))
 
 

@@ -15,11 +15,55 @@ from dataclasses import replace
 from pathlib import Path
 
 from bakeproof.core.errors import exit_status_of
+from bakeproof.dryrun.generated_model import write_model
+from bakeproof.dryrun.outcome import Outcome
+from bakeproof.dryrun.plan import Plan
 from bakeproof.install.warm import simulated
-from bakeproof.install.warm.compile_kernels import STAMP_FILE, WORKSPACES, erase_times
+from bakeproof.install.warm.compile_kernels import (
+    SHARED_FROM,
+    SHARED_MODULES,
+    SHARED_WITH,
+    STAMP_FILE,
+    WORKSPACES,
+    erase_times,
+)
+from bakeproof.install.warm.copied_caches import move_copied_caches
 from bakeproof.install.warm.triton_kernels import keep_launcher, keep_triton_kernels
 from bakeproof.prebuilt.record import RECORDS, StartRecord, flashinfer_stamp
+from bakeproof.profiles.devices import find_device
+from bakeproof.pyenv.environment import PythonEnv
 from bakeproof.standins.hook import events
+
+# The sampler's kernels are made for a vocabulary's size, and the generated model's is like no
+# real one. This is Qwen's.
+_VOCABULARY_SIZE = 151936
+
+
+def _list(python: PythonEnv, plan: Plan, recipes: Path, output: Path, target: str = "") -> Outcome:
+    """`target` is the architecture that the recipes are for, in place of the device's own."""
+    env = {"FLASHINFER_WORKSPACE_BASE": str(recipes), events.RECIPES_VARIABLE: "1"}
+    if target:
+        env["FLASHINFER_CUDA_ARCH_LIST"] = f"{target[:-1]}.{target[-1]}"
+    with tempfile.TemporaryDirectory() as name, simulated.caches_in(home := Path(name)):
+        os.environ.update(env)
+        outcome = simulated.serve_plain_llama(plan)
+        write_model(home / "model", vocab_size=_VOCABULARY_SIZE)
+        eager = replace(plan, model=str(home / "model"), flags=("--enforce-eager",))
+        simulated.serve_plain_llama(eager)
+        keep_triton_kernels(home, output, with_generated=False)
+        keep_launcher(home, output, plan.site_folders)
+        move_copied_caches(python, output)
+    return outcome
+
+
+def _list_shared(python: PythonEnv, plan: Plan, recipes: Path, output: Path) -> Outcome | None:
+    """Writes the same recipes as the older GPU does, so that BuildKit compiles them once."""
+    outcome = _list(python, plan, recipes, output, SHARED_FROM)
+    if set(simulated.compiled_by(outcome, "flashinfer")) <= SHARED_MODULES:
+        return outcome
+    for folder in (recipes, output):
+        shutil.rmtree(folder)
+    return None
 
 
 def _main() -> None:
@@ -27,11 +71,9 @@ def _main() -> None:
     recipes, output = map(Path, sys.argv[3:])
     python = simulated.image_python()
     plan = replace(simulated.plan_for(python, device, standins), build_kernels=False)
-    with tempfile.TemporaryDirectory() as home, simulated.caches_in(Path(home)):
-        os.environ.update({"FLASHINFER_WORKSPACE_BASE": str(recipes), events.RECIPES_VARIABLE: "1"})
-        outcome = simulated.serve_plain_llama(plan)
-        keep_triton_kernels(Path(home), output, with_generated=False)
-        keep_launcher(Path(home), output, plan.site_folders)
+    can_share = str(find_device(device).capability) in SHARED_WITH
+    shared = _list_shared(python, plan, recipes, output) if can_share else None
+    outcome = shared or _list(python, plan, recipes, output)
     recipes.mkdir(exist_ok=True)
     _keep_only_recipes(recipes)
 
