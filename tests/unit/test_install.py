@@ -188,4 +188,5 @@ def test_unused_files_go_with_their_rows_but_none_of_nvidias(tmp_path, capsys):
     slim.drop(records, ["*/lib/*.a"])
     assert [file.parent.parent.name for file in tmp_path.rglob("*.a")] == ["nvidia-cupti"]
     assert ["cupti.a" in record.read_text() for record in records] == [False, True]
+    assert [file.name for file in (tmp_path / "triton").iterdir()] == ["__init__.py"]
     assert "left out 1 files: */lib/*.a" in capsys.readouterr().err

@@ -1,7 +1,9 @@
 """Makes freshly installed wheels smaller without changing what they load or do."""
 
+import contextlib
 import filecmp
 import mmap
+import os
 import shutil
 import subprocess
 import sys
@@ -39,6 +41,8 @@ def drop(records: Sequence[Path], patterns: Iterable[str]) -> None:
                 update_record(record, [], removed=files)
             for file in files:
                 file.unlink()
+                with contextlib.suppress(OSError):  # which it raises at the first that isn't empty
+                    os.removedirs(file.parent)
             count += len(files)
         print(f"left out {count} files: {pattern}", file=sys.stderr)
 
