@@ -8,7 +8,7 @@ from bakeproof.contract.writer import REPEATED_TABLES, dump_table
 from bakeproof.core.text import printable
 
 CONTRACT_ORIGINS = {
-    "given": "given with --contract",
+    "given": "given by the build, or with --contract",
     "kept": "stored in the image",
     "inferred": "inferred (--print-contract shows it)",
 }
