@@ -1,15 +1,18 @@
-"""The processor time from a new container's `vllm serve` to its first answer, on a simulated H100.
+"""The processor time from a new container's `vllm serve` to its first answer, on simulated H100s.
 
-python benchmarks/first_answer.py IMAGE
+python benchmarks/first_answer.py IMAGE MODEL
 """
 
 import json
 import sys
 import tempfile
+from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from in_container import INSIDE, h100_plan, processor_seconds, run_inside
+from models import MODELS
 
 from bakeproof.dryrun import runner
 from bakeproof.dryrun.client import CHAT, Client
@@ -20,48 +23,57 @@ from bakeproof.run.traced import write_hook
 from bakeproof.standins.choice import set_up
 from bakeproof.standins.hook import events
 
+if TYPE_CHECKING:
+    from bakeproof.host.docker.client import Docker
+
+GRAPHS = "torch.compile"
 _PORT = 8000
+_PATIENCE_SECONDS = 3600
 _CHAT = {"messages": [{"role": "user", "content": "Say something."}], "max_tokens": 4}
-_SIZES = {"vocab_size": 32000, "hidden_size": 2048, "num_attention_heads": 16}
 
 
 @dataclass(frozen=True)
 class FirstAnswer:
     core_seconds: float
-    compiled: list[str]  # "COMPILER NAME"
+    compilers: list[str]  # one for each time that one ran
 
-    def count(self, *compilers: str) -> int:
-        return sum(line.split()[0] in compilers for line in self.compiled)
+    @property
+    def graphs(self) -> int:
+        return self.compilers.count(GRAPHS)
 
+    @property
+    def kernels(self) -> Counter[str]:
+        return Counter(name for name in self.compilers if name != GRAPHS)
 
-def write_users_model(folder: Path) -> None:
-    """Of other sizes than the model that every build runs, or all its kernels would be at hand."""
-    write_model(folder)
-    config = folder / "config.json"
-    config.write_text(json.dumps({**json.loads(config.read_text()), **_SIZES}))
-
-
-def first_answer(image: str) -> FirstAnswer:
-    return FirstAnswer(**run_inside(image, __file__))
+    @property
+    def summary(self) -> str:
+        return ", ".join(f"{count} of {name}" for name, count in self.kernels.items()) or "none"
 
 
-def _measure(folder: Path) -> FirstAnswer:
-    write_users_model(folder / "model")
+def first_answer(image: str, model: str, docker: "Docker | None" = None) -> FirstAnswer:
+    return FirstAnswer(**run_inside(image, __file__, model, docker=docker))
+
+
+def _measure(name: str, folder: Path) -> FirstAnswer:
+    write_model(folder / "model", **MODELS[name].config)
     write_hook(folder / "hook")
-    plan, client = replace(h100_plan(), model=str(folder / "model")), Client(_PORT, None)
-    env = runner.server_env(plan, set_up(plan, folder / "standins"), folder)
+    plan = replace(h100_plan(), model=str(folder / "model"), flags=MODELS[name].flags)
+    env, client = runner.server_env(plan, set_up(plan, folder / "standins"), folder), Client(_PORT)
+    # vLLM's own limit is too short for the baseline's compiles on two cores.
+    env["VLLM_ENGINE_READY_TIMEOUT_S"] = str(_PATIENCE_SECONDS)
     before = processor_seconds()
-    command = runner.serve_command(plan, _PORT)
-    with runner.started(command, env, folder / "serve") as server:
-        if not server.wait_until(client.is_ready, server.limit(plan.timeout)):
+    with runner.started(runner.serve_command(plan, _PORT), env, folder / "serve") as server:
+        if not server.wait_until(client.is_ready, server.limit(_PATIENCE_SECONDS)):
             raise SystemExit(server.observe().output)
         check_completion(client.send(CHAT, _CHAT | dict(TEXT_REQUESTS["sampled"])))
-        return FirstAnswer(processor_seconds() - before, list(server.trace.texts(events.COMPILED)))
+        seconds = processor_seconds() - before
+        compiled = (event for event in server.trace.events() if event.kind == events.COMPILED)
+        return FirstAnswer(seconds, [event.text.split()[0] for event in compiled])
 
 
 if __name__ == "__main__":
     if sys.argv[1] == INSIDE:
         with tempfile.TemporaryDirectory() as scratch:
-            print(json.dumps(vars(_measure(Path(scratch)))))
+            print(json.dumps(vars(_measure(sys.argv[2], Path(scratch)))))
     else:
-        print(first_answer(sys.argv[1]))
+        print(first_answer(*sys.argv[1:]))

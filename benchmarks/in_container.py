@@ -5,9 +5,13 @@ import platform
 import shutil
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import bakeproof
 from bakeproof.dryrun.plan import Plan
+
+if TYPE_CHECKING:
+    from bakeproof.host.docker.client import Docker
 
 INSIDE = "--inside"
 _CGROUP = Path("/sys/fs/cgroup")
@@ -30,8 +34,8 @@ def h100_plan() -> Plan:
     return Plan(sys.executable, shutil.which("vllm"), "", tuple(sys.path), "h100", _STANDINS)
 
 
-def run_inside(image: str, program: str) -> object:
-    """What the program prints as JSON when it is given INSIDE."""
+def run_inside(image: str, program: str, *arguments: str, docker: "Docker | None" = None) -> object:
+    """What the program prints as JSON when it is given INSIDE and the arguments."""
     # The container has no `host` package's requirements.
     from bakeproof.host.docker import engine
     from bakeproof.host.tools.standins import compiled_standins
@@ -44,5 +48,5 @@ def run_inside(image: str, program: str) -> object:
     options = ["--rm", "--pull=never", "--network=none", "--shm-size=2g", "--entrypoint="]
     options += ["--env=PYTHONPATH=/run/lib"]
     options += [f"--volume={source}:{target}:ro" for source, target in mounts.items()]
-    command = ("python", f"/run/bench/{Path(program).name}", INSIDE)
-    return json.loads(engine.connect().run("run", *options, image, *command).stdout)
+    command = ("python", f"/run/bench/{Path(program).name}", INSIDE, *arguments)
+    return json.loads((docker or engine.connect()).run("run", *options, image, *command).stdout)

@@ -1,6 +1,5 @@
 """What eager dry runs of the whole Llama 3.1 70B cost on 4 and on 8 simulated GPUs."""
 
-import json
 import sys
 import tempfile
 from dataclasses import replace
@@ -9,27 +8,15 @@ from pathlib import Path
 from dry_run_cost import cost_of, run_benchmark, version
 from figures import Figure
 from in_container import h100_plan, peak_bytes
+from models import LLAMA_70B, MODELS
 
 from bakeproof.dryrun import runner
 from bakeproof.dryrun.generated_model import write_model
 
-# As in table 3 of "The Llama 3 Herd of Models", with the released vocabulary and context.
-_SIZES = {
-    "num_hidden_layers": 80,
-    "hidden_size": 8192,
-    "intermediate_size": 28672,
-    "num_attention_heads": 64,
-    "num_key_value_heads": 8,
-    "vocab_size": 128256,
-    "max_position_embeddings": 131072,
-}
-
 
 def dry_run(gpus: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        write_model(model := Path(folder, "llama-70b"))
-        config = model / "config.json"
-        config.write_text(json.dumps(json.loads(config.read_text()) | _SIZES))
+        write_model(model := Path(folder, "llama-70b"), **MODELS[LLAMA_70B].config)
         flags = ("--enforce-eager", f"--tensor-parallel-size={gpus}")
         plan = replace(h100_plan(), model=str(model), flags=flags, build_kernels=False)
         if not (outcome := runner.run(plan, Path(folder))).answered:

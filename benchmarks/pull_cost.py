@@ -1,4 +1,7 @@
-"""What a node with no layers pays for an image: from a loopback registry, into a new engine."""
+"""What a node with no layers waits for: a pull at 1 Gbit/s, and then Qwen3-8B's first answer.
+
+The node is a new engine with containerd's store, which unpacks as a Kubernetes node does.
+"""
 
 import contextlib
 import json
@@ -12,6 +15,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
+from first_answer import first_answer
+from models import QWEN_8B
+from slow_link import gigabit_link
+
 from bakeproof.host.docker import engine, private_engine
 from bakeproof.host.docker.client import Docker
 from bakeproof.host.publish.candidate import find_candidates
@@ -20,13 +27,11 @@ from bakeproof.host.publish.stage import put_image
 from bakeproof.host.publish.zstd_layers import export_as_zstd
 from bakeproof.host.tools import programs, state
 
-# Docker's classic store, and the one that unpacks as a Kubernetes node does.
-STORES = ("overlay2", "containerd")
-
 
 @dataclass(frozen=True)
 class Pull:
-    seconds: dict[str, float]  # by store
+    to_pull: float  # seconds
+    to_answer: float
     size: int
 
 
@@ -54,14 +59,15 @@ def pull_as_zstd(docker: Docker, image: str) -> Pull:
 def _pull(name: str) -> Pull:
     command = [programs.ensure("crane"), "manifest", "--insecure", name]
     layers = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["layers"]
-    seconds = {}
-    for store in STORES:
-        with _new_engine(store) as node:
-            os.sync()
-            start = time.monotonic()
-            node.run("pull", name)
-            seconds[store] = time.monotonic() - start
-    return Pull(seconds, sum(layer["size"] for layer in layers))
+    registry, _, path = name.partition("/")
+    with _new_engine() as node, gigabit_link(registry) as link:
+        os.sync()
+        start = time.monotonic()
+        node.run("pull", f"{link}/{path}")
+        to_pull = time.monotonic() - start
+        first_answer(f"{link}/{path}", QWEN_8B, node)
+        to_answer = time.monotonic() - start
+    return Pull(to_pull, to_answer, sum(layer["size"] for layer in layers))
 
 
 @contextlib.contextmanager
@@ -93,11 +99,11 @@ def _listens(host: str, port: int) -> bool:
 
 
 @contextlib.contextmanager
-def _new_engine(store: str) -> Iterator[Docker]:
+def _new_engine() -> Iterator[Docker]:
     tools = state.home() / "tools"
     with (
         tempfile.TemporaryDirectory(dir=state.home()) as home,
-        mock.patch.dict(os.environ, BAKEPROOF_HOME=home, BAKEPROOF_ENGINE_STORE=store),
+        mock.patch.dict(os.environ, BAKEPROOF_HOME=home, BAKEPROOF_ENGINE_STORE="containerd"),
     ):
         Path(home, "tools").symlink_to(tools)
         try:

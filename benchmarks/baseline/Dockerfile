@@ -1,8 +1,8 @@
-# The same stack as people build it today: one install step, no patches and no checks. The last
-# step is the least that lets it start: FlashInfer must be able to compile its sampler.
+# The equal of vLLM's official recipe, with our packages: one install step, bytecode and FlashInfer's
+# modules. It has no patches and no checks.
 # hadolint global ignore=DL3006,DL3022
 
-FROM debian
+FROM debian AS packages
 ARG DEBIAN_MIRROR
 RUN --mount=source=dockerfiles/tools/bin/apt-install,target=/run/apt-install \
     --mount=type=secret,id=ca \
@@ -14,9 +14,15 @@ ENV PATH=/opt/venv/bin:$PATH
 RUN --mount=from=tools,source=/tools,target=/run/tools \
     --mount=source=dockerfiles/cuda,target=/run/cuda \
     --mount=type=secret,id=ca --mount=type=secret,id=index \
-    /run/tools/bin/with-network uv pip install \
+    /run/tools/bin/with-network uv pip install --compile-bytecode \
         --requirements /run/cuda/cuda.lock --overrides /run/cuda/overrides.txt \
         --excludes /run/cuda/excludes.txt
-ENV CUDA_HOME=/usr/local/cuda
+ENV CUDA_HOME=/usr/local/cuda PATH=$PATH:/usr/local/cuda/bin VLLM_NO_USAGE_STATS=1
 RUN --mount=source=dockerfiles/cuda/make_cuda_home.py,target=/run/make_cuda_home.py \
-    python3 -IB /run/make_cuda_home.py "$CUDA_HOME"
+    python3 -IB /run/make_cuda_home.py "$CUDA_HOME" \
+    && ln -s "$CUDA_HOME"/lib64/libnvrtc-builtins.so.* /usr/local/lib/ && ldconfig
+
+# It gets the H100's modules from the image that it is compared with.
+FROM packages
+RUN --mount=from=ours,source=/opt/prebuilt/flashinfer,target=/run/modules \
+    cp -r /run/modules/*/90a "$(echo /opt/venv/lib/*/site-packages/flashinfer/data)/aot"
