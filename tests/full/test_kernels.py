@@ -99,7 +99,7 @@ def test_a_warmed_image_keeps_deep_gemm_s_kernels_past_a_patch_edit_and_other_sh
     patch.write_text(patch.read_text().replace("+            # ", f"+            # {uuid4()} "))
     result = bakeproof("build", "-v", "--format=json", "cuda", env=warm | {"PATCHES": str(patches)})
     assert result.returncode == 0, result.stderr[-8000:]
-    assert "fp8 compiled 0 kernels" in result.stderr
+    assert "compilers that fp8 ran: torch.compile\n" in result.stderr
     image = json.loads(result.stdout)["images"][0]["tags"][0]
 
     def compiled(model):
@@ -110,7 +110,7 @@ def test_a_warmed_image_keeps_deep_gemm_s_kernels_past_a_patch_edit_and_other_sh
 
     try:
         assert run_in(docker, image, "ls", "/opt/prebuilt/deep_gemm/cache").stdout
-        assert compiled("fp8") == ()
+        assert set(dict(compiled("fp8"))) == {"torch.compile"}
         assert "deep_gemm" in dict(compiled("wider"))
     finally:
         docker.run("rmi", image)

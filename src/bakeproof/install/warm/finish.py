@@ -45,8 +45,10 @@ def warm(
         if stamp := flashinfer_stamp(python):
             keep_modules(home, stamp, output)
             kept.add("flashinfer")
-    print(f"{deployment.name} compiled {len(outcome.compiled)} kernels and graphs", file=sys.stderr)
-    return outcome, simulated.compilers_of(outcome) - kept
+    compilers = simulated.compilers_of(outcome)
+    ran = ", ".join(sorted(compilers)) or "none"
+    print(f"compilers that {deployment.name} ran: {ran}", file=sys.stderr)
+    return outcome, compilers - kept
 
 
 def warm_device(
