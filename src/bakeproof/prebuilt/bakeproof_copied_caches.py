@@ -1,7 +1,7 @@
 """Fills the caches that read only one folder, from the kernels that the image's build compiled.
 
 A cache gets the entries that it lacks when its module is first imported. Each one's own key covers
-the kernel's source and the GPU's architecture. Ours adds every file of the package, so a patched
+the kernel's shapes and the GPU's architecture. Ours adds every file of the package, so a patched
 compiler gets none.
 """
 
@@ -40,6 +40,10 @@ CACHES = {
         "FLASHINFER_WORKSPACE_BASE",
         "~",
         ".cache/flashinfer/*/*/cached_ops/*_cute_dsl",
+    ),
+    # Its FP8 modules compile a kernel for each shape, and only ever for Hopper.
+    "flashinfer": Cache(
+        "flashinfer-python", "TRTLLM_DG_CACHE_DIR", "~/.tensorrt_llm", "cache/gemm_*"
     ),
 }
 

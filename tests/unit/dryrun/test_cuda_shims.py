@@ -183,11 +183,11 @@ def deep_gemm(tmp_path, monkeypatch):
     os.environ["DG_JIT_CACHE_DIR"] = "/kept"
     monkeypatch.setattr(deep_gemm_kernels, "__file__", f"{bakeproof.__path__[0]}/hook.py")
 
-    def compile_kernel(shape):
+    def compile_kernel(shape, variable="DG_JIT_NVCC_COMPILER"):
         install(deep_gemm_kernels, None, monkeypatch)
         source, cubin = tmp_path / "kernel.cu", tmp_path / "kernel.cubin"
         source.write_text(f"auto ptr = reinterpret_cast<void*>(&gemm<{shape}>);")
-        command = [os.environ["DG_JIT_NVCC_COMPILER"], source, "--cubin", "--output-file", cubin]
+        command = [os.environ[variable], source, "--cubin", "--output-file", cubin]
         subprocess.run(command, check=True, env=os.environ)
         return cubin.read_text()
 
@@ -203,6 +203,12 @@ def test_deep_gemm_s_kernels_are_named_and_a_listed_one_stays_out_of_its_cache(
     assert [text[:-8] for text in trace.texts(events.COMPILED)] == ["deep_gemm gemm-"] * 2
     assert bool(trace.texts(events.NOT_BUILT)) == is_listed
     assert (os.environ["DG_JIT_CACHE_DIR"] == "/kept") != is_listed
+
+
+def test_flashinfer_s_copy_of_deep_gemm_is_named_and_always_compiles(deep_gemm, trace):
+    os.environ[events.SKIP_BUILDS_VARIABLE] = "1"
+    assert "gemm" in deep_gemm(64, "TRTLLM_DG_NVCC_COMPILER")
+    assert [text[:-8] for text in trace.texts(events.COMPILED)] == ["flashinfer fp8_gemm-"]
 
 
 @pytest.mark.parametrize(

@@ -218,6 +218,18 @@ def cubin(architecture, abi):
     return struct.pack("<8sB39xI12x", b"\x7fELF\2\1\1\x41", abi, flags)
 
 
+def cubin_with(**functions):
+    """Each function is a kernel, or else one that a kernel calls."""
+    names, symbols = b"\0", b""
+    for name, is_kernel in functions.items():
+        symbols += struct.pack("<IBB18x", len(names), 0x12, 0x10 * is_kernel)
+        names += name.encode() + b"\0"
+    header = struct.pack("<8sB31xQI8xH2x", b"\x7fELF\2\1\1\x41", 7, 64, 90, 2)
+    symbol_table = struct.pack("<4xI16xQQI20x", 2, 192, len(symbols), 1)
+    name_table = struct.pack("<4xI16xQQ24x", 3, 192 + len(symbols), len(names))
+    return header + symbol_table + name_table + symbols + names
+
+
 def ptx(version, target):
     return f".version {version}\n.target {target}\n".encode()
 
@@ -264,6 +276,23 @@ def test_a_library_with_no_code_for_the_gpu_loads_and_gives_no_kernel(image):
         answer(loaded, driver.cuLibraryGetKernel(byref(c_void_p()), library, b"kernel"))
     """
     assert image.run(code) == [0, NO_KERNEL_IMAGE]
+
+
+@pytest.mark.parametrize(
+    ("code", "name"),
+    [(cubin_with(helper=False, fp8_gemm=True), "fp8_gemm"), (fatbin("sm_90"), "")],
+    ids=["cubin", "fatbin"],
+)
+def test_a_library_s_kernel_has_its_own_name_or_else_asking_is_a_gap(image, code, name):
+    program = f"""
+        import ctypes
+        library, kernel, name = c_void_p(), c_void_p(), ctypes.c_char_p(b"")
+        driver.cuLibraryLoadData(byref(library), {code!r}, *[None] * 6)
+        driver.cuLibraryEnumerateKernels(byref(kernel), 1, library)
+        answer(driver.cuKernelGetName(byref(name), kernel) == 0, name.value.decode())
+    """
+    assert image.run(program) == [bool(name), name]
+    assert image.trace.texts(events.UNSUPPORTED) == (() if name else ("cuKernelGetName",))
 
 
 @pytest.mark.parametrize(

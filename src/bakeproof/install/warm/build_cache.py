@@ -24,7 +24,7 @@ def folder_for(cache: Path, python: PythonEnv, device: str, deployment: Deployme
         sorted(deployment.env.items()),
         [file.read_bytes().hex() for file in sorted(deployment.folder.glob("config.json"))],
         sorted((one.name, one.version) for one in python.distributions),
-        sorted(map(str, places(python).values())),
+        sorted({str(place) for place in places(python).values()}),
     ]
     return cache / hashlib.sha256(json.dumps(inputs).encode()).hexdigest()[:32]
 

@@ -1,4 +1,4 @@
-"""Takes the kernels that TileLang and FlashInfer's CuTe DSL compiled in a dry run."""
+"""Takes the kernels that a dry run left in the caches of `bakeproof_copied_caches`."""
 
 import shutil
 from pathlib import Path

@@ -11,6 +11,7 @@ enum { KIND_PTX = 1, KIND_CUBIN = 2 };
 enum { FLAG_ONE_ARCHITECTURE = 1 << 20, FLAG_ONE_FAMILY = 1 << 21 };  // as in sm_90a, sm_100f
 // From this version on, a cubin's architecture is the second byte of its flags, not the first.
 enum { SECOND_CUBIN_ABI = 8 };
+enum { ENTRY_SYMBOL = 0x10 };  // in st_other: a kernel, and not a function that one calls
 
 typedef struct {
     uint32_t magic, version;
@@ -115,4 +116,29 @@ Verdict judge_code(const void *image) {
         return judge_fatbin(image);
     }
     return memcmp(image, ELFMAG, SELFMAG) == 0 ? judge_cubin(image) : judge_ptx(image);
+}
+
+char *name_first_kernel(const void *image) {
+    if (memcmp(image, ELFMAG, SELFMAG) != 0) {
+        return NULL;
+    }
+    const char *start = image;
+    Elf64_Ehdr header;
+    memcpy(&header, start, sizeof header);
+    for (unsigned index = 0; index < header.e_shnum; index++) {
+        Elf64_Shdr table, names;
+        memcpy(&table, start + header.e_shoff + index * sizeof table, sizeof table);
+        if (table.sh_type != SHT_SYMTAB) {
+            continue;
+        }
+        memcpy(&names, start + header.e_shoff + table.sh_link * sizeof names, sizeof names);
+        Elf64_Sym symbol;
+        for (size_t at = 0; at + sizeof symbol <= table.sh_size; at += sizeof symbol) {
+            memcpy(&symbol, start + table.sh_offset + at, sizeof symbol);
+            if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_other & ENTRY_SYMBOL) {
+                return strdup(start + names.sh_offset + symbol.st_name);
+            }
+        }
+    }
+    return NULL;
 }

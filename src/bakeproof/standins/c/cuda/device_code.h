@@ -11,3 +11,6 @@ typedef struct {
 
 // Takes a fatbin, the compiler's wrapper around one, a cubin, or the text of PTX.
 Verdict judge_code(const void *image);
+
+// A copy of the name of a cubin's first kernel. NULL for any other form of code.
+char *name_first_kernel(const void *image);

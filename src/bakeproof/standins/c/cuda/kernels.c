@@ -24,7 +24,7 @@ void add_kernel(const void *handle, const Module *module) {
     pthread_mutex_unlock(&lock);
 }
 
-static const Module *module_of(const void *handle) {
+const Module *module_of(const void *handle) {
     pthread_mutex_lock(&lock);
     const Kernel *kernel = buckets[(uintptr_t)handle % BUCKETS];
     pthread_mutex_unlock(&lock);

@@ -87,6 +87,7 @@ EXPORT Status cuLibraryLoadData(Module **library, const void *image, int *jit_op
                                 void **jit_values, unsigned jit_count, int *options, void **values,
                                 unsigned count) {
     *library = load(image, CALLER);
+    (*library)->first_kernel = name_first_kernel(image);
     return SUCCESS;
 }
 ALIAS(cuLibraryLoadData, cudaLibraryLoadData);
@@ -122,3 +123,12 @@ EXPORT Status cuLibraryEnumerateKernels(const void **kernels, unsigned count, Mo
     return SUCCESS;
 }
 ALIAS(cuLibraryEnumerateKernels, cudaLibraryEnumerateKernels);
+
+EXPORT Status cuKernelGetName(const char **name, const void *kernel) {
+    const Module *module = module_of(kernel);
+    if (!module || !module->first_kernel) {
+        return gap("%s", "cuKernelGetName");
+    }
+    *name = module->first_kernel;
+    return SUCCESS;
+}
