@@ -18,6 +18,9 @@ EXPECTED = {
         "003": NEEDED,
         # Only the parser's call is retried.
         "004": NEEDED,
+        # The model-info cache is read from one folder, and init_worker freezes nothing.
+        "005": NEEDED,
+        "006": NEEDED,
     },
     "0.26.0": {
         "001": NEEDED,
@@ -27,6 +30,8 @@ EXPECTED = {
         "003": ("conflicts", "shows-bug", None),
         # config.py retries no read of config.json, and the tokenizer registry's imports differ.
         "004": ("conflicts", "shows-bug", None),
+        "005": NEEDED,
+        "006": NEEDED,
     },
 }
 
