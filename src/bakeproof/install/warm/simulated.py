@@ -13,19 +13,18 @@ from bakeproof.dryrun import runner
 from bakeproof.dryrun.outcome import Outcome
 from bakeproof.dryrun.plan import Plan
 from bakeproof.install.warm.triton_kernels import LAUNCHER_SOURCE
+from bakeproof.prebuilt.bakeproof_copied_caches import CACHES
 from bakeproof.profiles.devices import find_gpus
 from bakeproof.pyenv.environment import PythonEnv
 
 # Each would take a cache out of HOME, answer from another, or compile for other GPUs too.
 _CACHE_VARIABLES = (
+    *(cache.variable for cache in CACHES.values()),
     "DG_JIT_CACHE_DIR",
     "FLASHINFER_CUDA_ARCH_LIST",
-    "FLASHINFER_WORKSPACE_BASE",
-    "TILELANG_CACHE_DIR",
     "TRITON_CACHE_DIR",
     "TRITON_CACHE_MANAGER",
     "TRITON_HOME",
-    "TRTLLM_DG_CACHE_DIR",
     "VLLM_CACHE_ROOT",
     "XDG_CACHE_HOME",
 )

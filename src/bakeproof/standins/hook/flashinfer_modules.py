@@ -6,7 +6,7 @@ from typing import Any
 
 from . import events
 from .imports import after_import
-from .observers import compiling
+from .observers import watch_compiler
 from .unbuilt_module import UnbuiltModule
 
 _unbuilt: set[str] = set()  # where the listed modules' libraries would be
@@ -20,12 +20,7 @@ def install() -> None:
 def _change_specifications(module: Any) -> None:
     # Later releases keep JitSpec as the base of several toolchains.
     specification = getattr(module, "JitSpecNvcc", module.JitSpec)
-    build, build_and_load = specification.build, specification.build_and_load
-
-    @functools.wraps(build)
-    def watched(spec: Any, *args: Any, **kwargs: Any) -> Any:
-        with compiling(f"flashinfer {spec.name}"):
-            return build(spec, *args, **kwargs)
+    build_and_load = specification.build_and_load
 
     @functools.wraps(build_and_load)
     def listed(spec: Any, *args: Any, **kwargs: Any) -> Any:
@@ -41,7 +36,7 @@ def _change_specifications(module: Any) -> None:
         unbuilt, adapt = UnbuiltModule(spec.sources), getattr(spec, "post_load_adapter", None)
         return adapt(unbuilt) if adapt else unbuilt
 
-    specification.build = watched
+    watch_compiler(specification, "build", lambda spec, *_: f"flashinfer {spec.name}")
     if os.environ.get(events.SKIP_BUILDS_VARIABLE):
         specification.build_and_load = listed
 

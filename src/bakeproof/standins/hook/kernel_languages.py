@@ -1,12 +1,11 @@
 """Notes what TileLang, the CuTe DSL and torch.compile compile, which no other shim sees."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 from . import events
 from .imports import after_import
-from .observers import compiling
+from .observers import watch_compiler
 
 
 def install() -> None:
@@ -17,42 +16,30 @@ def install() -> None:
     after_import("torch._inductor.graph", _watch_inductor)
 
 
-def _watch(owner: Any, method: str, describe: Callable[..., str]) -> None:
-    """`describe` is given the call's positional arguments."""
-    real = getattr(owner, method)
-
-    @functools.wraps(real)
-    def watched(*args: Any, **kwargs: Any) -> Any:
-        with compiling(describe(*args)):
-            return real(*args, **kwargs)
-
-    setattr(owner, method, watched)
-
-
 def _tilelang_kernel(function: Any) -> str:
     return f"tilelang {(function.attrs or {}).get('global_symbol', 'kernel')}"
 
 
 def _watch_tilelang(module: Any) -> None:
     method = "_compile_and_create_adapter"
-    _watch(module.JITKernel, method, lambda _, function, *_rest: _tilelang_kernel(function))
+    watch_compiler(module.JITKernel, method, lambda _, function, *_rest: _tilelang_kernel(function))
 
 
 def _watch_tilelang_cache(module: Any) -> None:
     """It compiles a kernel's host code only as it saves it."""
     method = "_save_kernel_to_disk"
-    _watch(module.KernelCache, method, lambda *args: _tilelang_kernel(args[2].prim_func))
+    watch_compiler(module.KernelCache, method, lambda *args: _tilelang_kernel(args[2].prim_func))
 
 
 def _watch_flashinfer(module: Any) -> None:
     """The CuTe DSL keeps nothing that it is asked to compile, but FlashInfer does."""
     for method in {"build", "compile_and_persist"} & vars(module.JitSpecCuteDsl).keys():
-        _watch(module.JitSpecCuteDsl, method, lambda spec, *_: f"flashinfer {spec.name}")
+        watch_compiler(module.JitSpecCuteDsl, method, lambda spec, *_: f"flashinfer {spec.name}")
 
 
 def _watch_cute_dsl(module: Any) -> None:
     # A function's name goes on to spell out all its arguments.
-    _watch(module.BaseDSL, "compile_and_cache", lambda *args: f"cute_dsl {args[3][:60]}")
+    watch_compiler(module.BaseDSL, "compile_and_cache", lambda *args: f"cute_dsl {args[3][:60]}")
 
 
 def _watch_inductor(module: Any) -> None:

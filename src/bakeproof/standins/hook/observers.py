@@ -7,7 +7,7 @@ import os
 import socket
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from . import events
@@ -43,6 +43,18 @@ def compiling(what: str) -> Iterator[None]:
     finally:
         _compiling.remove(thread)
         events.note(events.BUILD_ENDED, what)
+
+
+def watch_compiler(owner: Any, method: str, describe: Callable[..., str]) -> None:
+    """`describe` is given the call's positional arguments."""
+    real = getattr(owner, method)
+
+    @functools.wraps(real)
+    def watched(*args: Any, **kwargs: Any) -> Any:
+        with compiling(describe(*args)):
+            return real(*args, **kwargs)
+
+    setattr(owner, method, watched)
 
 
 def _note_import(name: str, _module: Any) -> None:
