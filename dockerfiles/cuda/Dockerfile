@@ -68,6 +68,7 @@ RUN --network=none --mount=source=dockerfiles/cuda/make_cuda_home.py,target=/run
 # Whatever is done ahead of a start lies in /opt/prebuilt. These are how a server finds it.
 COPY --from=warm-kit --chmod=644 /tools/lib/bakeproof/prebuilt/flashinfer_jit_cache.py \
     /tools/lib/bakeproof/prebuilt/bakeproof_copied_caches.py \
+    /tools/lib/bakeproof/prebuilt/bakeproof_cute_dsl_cache.py \
     /tools/lib/bakeproof/prebuilt/bakeproof_deep_gemm_cache.py \
     /tools/lib/bakeproof/prebuilt/bakeproof_triton_cache.py /opt/prebuilt/python/
 RUN --network=none --mount=source=dockerfiles/cuda/prebuilt.pth,target=/run/prebuilt.pth \

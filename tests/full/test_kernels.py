@@ -116,9 +116,11 @@ def test_a_warmed_image_keeps_deep_gemm_s_kernels_past_a_patch_edit_and_other_sh
         docker.run("rmi", image)
 
 
-def test_tilelang_s_and_flashinfer_s_cute_kernels_are_kept_and_another_gpu_misses(
-    docker, built_image
-):
-    first, again, other = run_with_standins(docker, built_image("cuda"), "kernel_languages")
-    assert first == other == ["cute_dsl", "flashinfer", "tilelang"]
-    assert again == ["cute_dsl"]
+def test_kernels_of_tilelang_and_the_cute_dsl_are_kept_and_any_other_misses(docker, built_image):
+    image = built_image("cuda")
+    starts = run_with_standins(docker, image, "kernel_languages", options=["--user=0"])
+    (first, module), again, other_gpu, edited, _, dumped = starts
+    assert first == other_gpu[0] == ["cute_dsl", "flashinfer", "tilelang"]
+    assert again == [[], module]
+    assert edited[0] == dumped[0] == ["cute_dsl"]
+    assert module not in (other_gpu[1], edited[1])

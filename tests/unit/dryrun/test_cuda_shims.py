@@ -245,21 +245,25 @@ def test_autotuning_launches_once_and_a_listing_stops_at_the_first_that_fits(
 
 
 def test_a_cute_kernel_counts_as_flashinfer_s_only_where_flashinfer_keeps_it(trace, monkeypatch):
-    class BaseDSL:
-        def compile_and_cache(self, module, module_hash, function_name):
-            return function_name
+    class PassManager:
+        def run(self, traced):
+            return "compiled"
+
+    def traced(name):
+        function = SimpleNamespace(attributes={"sym_name": SimpleNamespace(value=name)})
+        return SimpleNamespace(regions=[SimpleNamespace(blocks=[[function]])])
 
     class JitSpecCuteDsl:
         name = "norm_sm90a_cute_dsl/rms"
 
         def build(self):
-            return BaseDSL().compile_and_cache(None, None, "inner")
+            return PassManager().run(traced("inner"))
 
-    module = SimpleNamespace(BaseDSL=BaseDSL, JitSpecCuteDsl=JitSpecCuteDsl)
+    module = SimpleNamespace(PassManager=PassManager, JitSpecCuteDsl=JitSpecCuteDsl)
+    watched = ("cutlass._mlir.passmanager", "flashinfer.jit.cute_dsl_core")
     monkeypatch.setattr(
-        kernel_languages, "after_import", lambda name, change: "dsl" in name and change(module)
+        kernel_languages, "after_import", lambda name, change: name in watched and change(module)
     )
     kernel_languages.install()
-    assert JitSpecCuteDsl().build() == "inner"
-    assert BaseDSL().compile_and_cache(None, None, "own") == "own"
+    assert JitSpecCuteDsl().build() == PassManager().run(traced("own")) == "compiled"
     assert trace.texts(events.COMPILED) == ("cute_dsl own", "flashinfer norm_sm90a_cute_dsl/rms")

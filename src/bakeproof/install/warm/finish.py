@@ -18,9 +18,7 @@ from bakeproof.dryrun.outcome import Outcome
 from bakeproof.dryrun.plan import Plan
 from bakeproof.install.warm import build_cache, model_infos, simulated
 from bakeproof.install.warm.compile_kernels import erase_times, keep_modules
-from bakeproof.install.warm.copied_caches import move_copied_caches
-from bakeproof.install.warm.deep_gemm_kernels import keep_deep_gemm_kernels
-from bakeproof.install.warm.triton_kernels import keep_launcher, keep_triton_kernels
+from bakeproof.install.warm.kept import keep_kernels
 from bakeproof.prebuilt.record import FOLDER, RECORDS, StartRecord, flashinfer_stamp, modules_held
 from bakeproof.profiles.devices import find_device, find_gpus
 from bakeproof.pyenv.environment import PythonEnv
@@ -36,12 +34,7 @@ def warm(
     )
     with tempfile.TemporaryDirectory() as name, simulated.caches_in(Path(name), deployment.env):
         home, outcome = Path(name), simulated.run(plan)
-        keep_triton_kernels(home, output, with_generated=True)
-        keep_launcher(home, output, plan.site_folders)
-        move_copied_caches(python, output)
-        kept = {"triton", "tilelang"}
-        if keep_deep_gemm_kernels(home, output):
-            kept.add("deep_gemm")
+        kept = keep_kernels(python, home, output, with_generated=True)
         if stamp := flashinfer_stamp(python):
             keep_modules(home, stamp, output)
             kept.add("flashinfer")

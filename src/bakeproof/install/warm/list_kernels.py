@@ -27,8 +27,7 @@ from bakeproof.install.warm.compile_kernels import (
     WORKSPACES,
     erase_times,
 )
-from bakeproof.install.warm.copied_caches import move_copied_caches
-from bakeproof.install.warm.triton_kernels import keep_launcher, keep_triton_kernels
+from bakeproof.install.warm.kept import keep_kernels
 from bakeproof.prebuilt.record import RECORDS, StartRecord, flashinfer_stamp
 from bakeproof.profiles.devices import find_device
 from bakeproof.pyenv.environment import PythonEnv
@@ -50,9 +49,7 @@ def _list(python: PythonEnv, plan: Plan, recipes: Path, output: Path, target: st
         write_model(home / "model", vocab_size=_VOCABULARY_SIZE)
         eager = replace(plan, model=str(home / "model"), flags=("--enforce-eager",))
         simulated.serve_plain_llama(eager)
-        keep_triton_kernels(home, output, with_generated=False)
-        keep_launcher(home, output, plan.site_folders)
-        move_copied_caches(python, output)
+        keep_kernels(python, home, output, with_generated=False)
     return outcome
 
 

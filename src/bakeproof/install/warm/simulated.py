@@ -13,6 +13,7 @@ from bakeproof.dryrun import runner
 from bakeproof.dryrun.outcome import Outcome
 from bakeproof.dryrun.plan import Plan
 from bakeproof.install.warm.triton_kernels import LAUNCHER_SOURCE
+from bakeproof.prebuilt import bakeproof_cute_dsl_cache as cute_dsl
 from bakeproof.prebuilt.bakeproof_copied_caches import CACHES
 from bakeproof.profiles.devices import find_gpus
 from bakeproof.pyenv.environment import PythonEnv
@@ -53,6 +54,7 @@ def caches_in(home: Path, env: Mapping[str, str] | None = None) -> Iterator[None
     for name in _CACHE_VARIABLES:
         os.environ.pop(name, None)
     os.environ.update(HOME=str(home), TORCHINDUCTOR_CACHE_DIR=str(home / "inductor"))
+    os.environ[cute_dsl.KEEP_VARIABLE] = str(home / cute_dsl.FOLDER.name)
     os.environ.update(PYTHONDONTWRITEBYTECODE="1")
     try:
         yield

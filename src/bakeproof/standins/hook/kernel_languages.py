@@ -12,7 +12,8 @@ def install() -> None:
     after_import("tilelang.jit.kernel", _watch_tilelang)
     after_import("tilelang.cache.kernel_cache", _watch_tilelang_cache)
     after_import("flashinfer.jit.cute_dsl_core", _watch_flashinfer)
-    after_import("cutlass.base_dsl.dsl", _watch_cute_dsl)
+    after_import("cutlass._mlir.passmanager", _watch_cute_dsl)
+    after_import("cutlass.cutlass_dsl.compile_backend", _watch_cutlass_call)
     after_import("torch._inductor.graph", _watch_inductor)
 
 
@@ -32,14 +33,25 @@ def _watch_tilelang_cache(module: Any) -> None:
 
 
 def _watch_flashinfer(module: Any) -> None:
-    """The CuTe DSL keeps nothing that it is asked to compile, but FlashInfer does."""
+    """It has a cache of its own for its kernels in the CuTe DSL."""
     for method in {"build", "compile_and_persist"} & vars(module.JitSpecCuteDsl).keys():
         watch_compiler(module.JitSpecCuteDsl, method, lambda spec, *_: f"flashinfer {spec.name}")
 
 
 def _watch_cute_dsl(module: Any) -> None:
-    # A function's name goes on to spell out all its arguments.
-    watch_compiler(module.BaseDSL, "compile_and_cache", lambda *args: f"cute_dsl {args[3][:60]}")
+    def describe(_passes: Any, traced: Any) -> str:
+        # The launching function comes last. Its name goes on to spell out all its arguments.
+        body = [operation.attributes for operation in traced.regions[0].blocks[0]]
+        names = [attributes["sym_name"].value for attributes in body if "sym_name" in attributes]
+        return f"cute_dsl {(names or ['kernel'])[-1][:60]}"
+
+    watch_compiler(module.PassManager, "run", describe)
+
+
+def _watch_cutlass_call(module: Any) -> None:
+    """The CuTe DSL's second compiler, whose passes don't run through Python."""
+    backend, method = module.CutlassCompilerBackend, "_build_compiled_function"
+    watch_compiler(backend, method, lambda *args: f"cutlass_call {args[1].function_name[:60]}")
 
 
 def _watch_inductor(module: Any) -> None:
