@@ -6,7 +6,6 @@ It needs about 50 GB and the private engine's tools.
 import argparse
 import json
 import re
-import statistics
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -69,19 +68,16 @@ def measure_pull(bench: Bench) -> Iterator[Figure]:
 
 
 def measure_builds(bench: Bench) -> Iterator[Figure]:
-    """Each is built twice, in turns, since a shared machine's speed drifts."""
-    baseline_times, our_times, digests = [], [], []
-    for _ in range(2):
-        baseline_times.append(bench.bake("baseline", "baseline", "--no-cache"))
-        our_times.append(bench.bake("cuda", "ours", "--no-cache", DEVICES="none"))
-        layers = bench.layers("ours")
-        digests.append({one.digest for one in layers if _PYTHON_LAYER.search(one.created_by)})
-        bench.remove_images()
-    baseline = statistics.mean(baseline_times)
-    yield ratio("Cold build", statistics.mean(our_times), baseline, 1.5, "s")
-    yield Figure("Python layers that differ between the two", len(digests[1] - digests[0]), 0, "")
+    def python_layers(tag: str) -> set[str]:
+        return {one.digest for one in bench.layers(tag) if _PYTHON_LAYER.search(one.created_by)}
 
-    bench.bake("cuda", "ours")
+    baseline = bench.bake("baseline", "baseline", "--no-cache")
+    without_kernels = bench.bake("cuda", "bare", "--no-cache", DEVICES="none")
+    yield ratio("Cold build, kernels apart", without_kernels, baseline, 1.5, "s")
+    yield Figure("Cold build for an H100", bench.bake("cuda", "ours", "--no-cache"), None, " s")
+    differing = python_layers("ours") - python_layers("bare")
+    yield Figure("Python layers that differ between the two", len(differing), 0, "")
+
     yield Figure("Rebuild with no change", bench.bake("cuda", "ours"), 3, " s")
     edit(next(Path("patches/vllm").glob("001_*.patch")), r"^(\+\s*# .*)$", r"\1 (edited)")
     yield ratio("Rebuild after a patch edit", bench.bake("cuda", "patched"), baseline, 0.3, "s")
