@@ -103,7 +103,7 @@ def measure_bumps(bench: Bench) -> Iterator[Figure]:
     yield new_layers("vLLM", "next", 35)
 
     requirements = Path("dockerfiles/cuda/without-lmcache.txt")
-    edit(requirements, r"^vllm-router==.*", f"vllm-router=={OTHER_ROUTER}")
+    edit(requirements, r"^vllm-router\b.*", f"vllm-router=={OTHER_ROUTER}")
     bakeproof("lock", "cuda")
     bench.bake("cuda", "router")
     yield new_layers("Router", "router", 2)
