@@ -77,10 +77,6 @@ class Bench:
     def layers(self, tag: str) -> tuple[Layer, ...]:
         return image_layers(self.docker, f"{IMAGE}:{tag}")
 
-    def remove_images(self) -> None:
-        self.docker.run("image", "rm", *self.tags, check=False)
-        self.tags.clear()
-
 
 def bakeproof(*args: str) -> None:
     subprocess.run([sys.executable, "-m", "bakeproof", *args], stdout=sys.stderr, check=True)
@@ -99,4 +95,4 @@ def new_bench() -> Iterator[Bench]:
             yield bench
         finally:
             os.chdir(home)
-            bench.remove_images()
+            bench.docker.run("image", "rm", *bench.tags, check=False)
