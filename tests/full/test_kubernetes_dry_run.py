@@ -37,7 +37,7 @@ def test_it_answers(docker, built_image, backend, role):
 def test_ascends_group_stops_where_mooncake_needs_real_cann(docker, built_image, role):
     run = dry_run(docker, built_image("cann-rehearsal"), "910b", pod_of(f"cann/{role}"))
     assert run.exit_status == 2, render_text(run)
-    assert "acl" in run.outcome.inconclusive
+    assert run.outcome.inconclusive.startswith("start: acl"), render_text(run)
 
 
 def test_it_fails_with_no_cache_volume(docker, built_image):
