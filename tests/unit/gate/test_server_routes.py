@@ -37,6 +37,16 @@ class Handler(http.server.BaseHTTPRequestHandler):
     do_POST = do_GET
 http.server.HTTPServer(("127.0.0.1", 0), Handler).serve_forever()
 """
+# It fails a request of its own before it gets any from outside.
+ASKS_ITSELF = """
+import middleware, os, starlette.responses
+try:
+    {request}
+except Exception:
+    starlette.responses.Response(500)
+{then}
+"""
+GIVES_UP = "if not os.getenv('SHARE'):\n    raise ValueError('not reachable')"
 PACKAGES = {
     "starlette": {
         "starlette/__init__.py": "",
@@ -84,10 +94,14 @@ def test_what_is_no_description_gives_no_request(text):
 
 
 def check_routes(tmp_path, routes):
+    return check_program(tmp_path, SERVER.format(routes=routes))
+
+
+def check_program(tmp_path, source):
     venv = Venv(tmp_path / "venv")
     for name, files in PACKAGES.items():
         venv.install(name, files=files)
-    write_program(venv.prefix / "app.py", SERVER.format(routes=routes))
+    write_program(venv.prefix / "app.py", source)
     image = subject("/", env=venv.env, user=str(os.geteuid()), cmd=("python", "app.py"))
     with contextlib.ExitStack() as cleanup:
         image = replace(image, workdir=str(venv.prefix))
@@ -125,3 +139,22 @@ def test_a_route_is_an_error_only_where_no_input_could_be_the_cause(tmp_path):
     for line, path in zip(result.not_checked, ["/no-model", "/bad-input", "/stop"], strict=True):
         assert path in line
     assert "CMD answers on 1 of its listed routes" in result.passed
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="probes need Linux")
+def test_a_server_that_stops_after_its_own_request_fails_by_that_request(tmp_path):
+    source = ASKS_ITSELF.format(request="middleware.size(1)", then=GIVES_UP)
+    (breakage,) = check_program(tmp_path, source).breakages
+    assert breakage.finding.message.startswith("CMD fails on a request: TypeError")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="probes need Linux")
+@pytest.mark.parametrize(
+    ("own_request", "then"),
+    [("None.predict()", GIVES_UP), ("middleware.size(1)", SERVER.format(routes={}))],
+    ids=["it may only lack its model", "it recovers"],
+)
+def test_a_request_of_its_own_that_proves_no_fault(tmp_path, own_request, then):
+    result = check_program(tmp_path, ASKS_ITSELF.format(request=own_request, then=then))
+    assert not result.breakages
+    assert result.passed or result.not_checked

@@ -63,7 +63,8 @@ class Cause:
 
 def find_cause(subject: Subject, record: Record) -> Cause | None:
     """The gravest thing that went wrong. Among equals the choice doesn't hang on timing."""
-    causes = [_from_exception(subject, record, *one) for one in _exceptions(record)]
+    exceptions = [*_exceptions(record), *_failed_self_checks(subject, record)]
+    causes = [_from_exception(subject, record, *one) for one in exceptions]
     if record.seen.crashes and not any(cause.blame is Blame.IMAGE for cause in causes):
         stack = min(stack for _, stack in record.seen.crashes)
         name = signal_name(record.seen.status) or stack.strip().partition("\n")[0]
@@ -81,7 +82,8 @@ def route_causes(subject: Subject, record: Record) -> list[Cause]:
         if failure:
             raised = _root(read_raised(json.loads(failure)))
             cause = _from_exception(subject, record, raised, f"on {request}")
-            if cause.blame is Blame.IMAGE and not _fails_for_any_input(subject, request, raised):
+            is_made_up = not request.startswith("GET ") or "?" in request
+            if cause.blame is Blame.IMAGE and not _fails_for_any_input(subject, raised, is_made_up):
                 cause = replace(cause, blame=Blame.DEPLOYMENT, wants=_REAL_REQUEST)
             causes.append(cause)
         elif not 0 < status < 500:
@@ -90,7 +92,16 @@ def route_causes(subject: Subject, record: Record) -> list[Cause]:
     return causes
 
 
-def _fails_for_any_input(subject: Subject, request: str, raised: Raised) -> bool:
+def _failed_self_checks(subject: Subject, record: Record) -> list[tuple[Raised, str]]:
+    """A server that asks itself at its start may stop at a failed reply, and not say why."""
+    if not record.seen.status:
+        return []
+    failed = (one for one in record.seen.exceptions if one.how == failures.FAILED_REQUEST)
+    roots = (_root(one.raised) for one in failed)
+    return [(one, "on a request") for one in roots if _fails_for_any_input(subject, one)]
+
+
+def _fails_for_any_input(subject: Subject, raised: Raised, is_input_made_up: bool = False) -> bool:
     if raised.type in LOAD_ERRORS or absent_data(raised):
         return True
     if raised.type not in MISTAKES or not raised.frames:
@@ -98,7 +109,7 @@ def _fails_for_any_input(subject: Subject, request: str, raised: Raised) -> bool
     owner, about = map(subject.package_of, (raised.frames[-1].file, raised.about))
     is_misfit = raised.type == "AttributeError" and about not in ("", owner)
     # The image's own code may only lack the model that a deployment mounts.
-    return bool(owner) and (is_misfit or (request.startswith("GET ") and "?" not in request))
+    return bool(owner) and (is_misfit or not is_input_made_up)
 
 
 def _exceptions(record: Record) -> list[tuple[Raised, str]]:
