@@ -3,6 +3,7 @@
 import json
 
 from support.cli import bakeproof
+from support.dry_run import assert_answered, dry_run_report
 from support.images import run_in
 from support.killing import contents
 from support.recipes import copy_recipes, stock_vllm
@@ -14,6 +15,10 @@ def test_it_builds_and_passes_the_smoke_checks(docker, built_image):
     assert f"vllm=={stock_vllm('cuda-next')}" in versions and "lmcache" not in versions
     smoke = bakeproof("smoke", image)
     assert smoke.returncode == 0, smoke.stdout
+
+
+def test_it_answers_with_nothing_unchecked(built_image):
+    assert_answered(dry_run_report(built_image("cuda-next"), "h100"))
 
 
 def test_a_b200_has_its_modules_though_its_start_ends_at_cudnn(docker, built_image):

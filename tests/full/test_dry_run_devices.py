@@ -1,4 +1,4 @@
-"""Dry runs on every simulated GPU, of the second CUDA line, and of a vLLM that isn't ours."""
+"""Dry runs on every simulated GPU, and of a vLLM that isn't ours."""
 
 import contextlib
 import json
@@ -8,11 +8,10 @@ import pytest
 import uv
 
 from bakeproof.dryrun.generated_model import write_model
-from bakeproof.dryrun.requests import TEXT_REQUESTS
 from bakeproof.host.tools import network
 from bakeproof.profiles.devices import DEVICES
 from support.cli import REPOSITORY
-from support.dry_run import dry_run_report
+from support.dry_run import assert_answered, dry_run_report
 from support.images import build_image
 from support.simulated_gpu import assert_headers_agree, run_with_standins
 
@@ -40,12 +39,6 @@ EXPERTS = {
 }
 
 
-def assert_answered(report):
-    assert (report["status"], report["findings"]) == (0, []), report
-    assert report["requests"] == list(TEXT_REQUESTS)
-    assert [line for line in report["not_checked"] if "only listed" not in line] == []
-
-
 @pytest.mark.parametrize("device", GPUS)
 def test_the_image_answers_on_every_gpu(built_image, device):
     assert_answered(dry_run_report(built_image("cuda"), device))
@@ -67,10 +60,6 @@ def test_it_answers_with_a_mixture_of_experts(built_image, tmp_path):
 def test_a_kernel_of_the_cute_dsl_launches_with_no_gap(docker, built_image):
     arguments = ("on_simulated_gpu", "gb10", "cute_kernel")
     assert run_with_standins(docker, built_image("cuda"), *arguments) == []
-
-
-def test_the_second_cuda_line_answers(built_image):
-    assert_answered(dry_run_report(built_image("cuda-next"), "h100"))
 
 
 @contextlib.contextmanager
@@ -104,7 +93,11 @@ def older(docker, python_image):
 
 
 def test_an_older_vllm_on_cuda_12_answers(older):
-    assert_answered(dry_run_report(older, "h100"))
+    report = dry_run_report(older, "h100")
+    # Its PyTorch, 2.8, doesn't hand out its kernels.
+    (limit,) = (line for line in report["not_checked"] if "the values of small tensors" in line)
+    report["not_checked"].remove(limit)
+    assert_answered(report)
 
 
 def test_layouts_constants_and_parameter_counts_are_cuda_12s(docker, older):

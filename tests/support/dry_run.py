@@ -2,6 +2,7 @@
 
 import json
 
+from bakeproof.dryrun.requests import TEXT_REQUESTS
 from bakeproof.host.check.dry_run import Request, dry_run_image
 from support.cli import bakeproof
 from support.serving import recipe_services
@@ -15,6 +16,12 @@ def dry_run_report(image, device, *options, flags=("--enforce-eager",)):
     assert result.stdout, result.stderr
     print(result.stdout)  # pytest cuts a long value short
     return {**json.loads(result.stdout), "status": result.returncode}
+
+
+def assert_answered(report):
+    assert (report["status"], report["findings"]) == (0, []), report
+    assert report["requests"] == list(TEXT_REQUESTS)
+    assert [line for line in report["not_checked"] if "only listed" not in line] == []
 
 
 def locked_down_start(docker, image, device, flags=()):
