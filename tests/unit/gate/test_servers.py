@@ -72,6 +72,11 @@ FAULTS = {
         f"{REFUSED}try: connect()\nexcept OSError: absent",
         "fails at start: NameError",
     ),
+    "after it has opened its port": (
+        "import select, socket\nport = socket.create_server(('127.0.0.1', 0))\n"
+        "select.select([port], [], [], 3)\nimport absent",
+        "fails at start: ModuleNotFoundError",
+    ),
     "at start": ("import absent", "fails at start: ModuleNotFoundError"),
     "a word excuses nothing": (
         "raise RuntimeError('no device; set the environment variable; connection refused')",

@@ -15,6 +15,7 @@ class Task:
     device_names: list[str]
     url: str = ""  # with none, whatever it listens on gets a request
     request: str = ""
+    is_left_alone: bool = False  # it gets no request, and as long as it would have had to answer
 
 
 @dataclass

@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from bakeproof.check.image.accounts import Account
 from bakeproof.check.probes.own_module import run_own_module
@@ -20,6 +20,16 @@ _UNWATCHED_SECONDS = 3
 
 def watch(runner: Runner, account: Account, env: Mapping[str, str], task: Task) -> Record:
     """For the system that this runs in. Raises CannotProbe if the watcher itself can't run."""
+    record = _watch_once(runner, account, env, task)
+    if record.seen.status and record.replies and not any(status for _, status in record.replies):
+        # Either our request ended it, or it opened its port before its start could fail.
+        alone = _watch_once(runner, account, env, replace(task, is_left_alone=True))
+        if alone.seen.status:
+            return alone
+    return record
+
+
+def _watch_once(runner: Runner, account: Account, env: Mapping[str, str], task: Task) -> Record:
     files = {TASK_FILE: json.dumps(asdict(task))}
     timeout = (task.timeout + 10) * _LAST_RESORT_FACTOR
     with run_own_module(_WATCHER, files, runner, account, env, timeout) as folder:

@@ -59,6 +59,8 @@ class _Watched(TracedProcess):
             self.wait_until(lambda: self._addresses(task) or rests(), limit)
         if addresses := self._addresses(task):
             self._settle()  # Its workers may still be starting.
+        if task.is_left_alone:
+            self.pause(task.timeout if task.url else 2 * _REPLY_SECONDS)
         unroutable, refused = network.failed_connections()
         record = Record(
             Observation(None, ""),
@@ -67,7 +69,7 @@ class _Watched(TracedProcess):
             unroutable_connections=unroutable - failed_before[0],
             refused_connections=refused - failed_before[1],
         )
-        if addresses and not self._has_failed():
+        if addresses and not (task.is_left_alone or self._has_failed()):
             if task.url:
                 record.replies = self._ask_url(task, limit)
             else:
