@@ -36,6 +36,8 @@ def extract_debian(root):
     (root / "etc/passwd").write_text("root:x:0:0:root:/root:/bin/sh\n")
     (root / "usr/bin/cc").symlink_to("gcc")
     (root / "usr/bin/c++").symlink_to("g++")
+    for name in ("blas", "lapack"):
+        (root / f"usr/lib/aarch64-linux-gnu/lib{name}.so.3").symlink_to(f"{name}/lib{name}.so.3")
 
 
 def unpack_wheels(root):
