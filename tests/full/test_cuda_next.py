@@ -17,7 +17,7 @@ def test_it_builds_and_passes_the_smoke_checks(docker, built_image):
     assert smoke.returncode == 0, smoke.stdout
 
 
-def test_it_answers_with_nothing_unchecked(built_image):
+def test_it_answers_on_an_h100(built_image):
     assert_answered(dry_run_report(built_image("cuda-next"), "h100"))
 
 
