@@ -1,22 +1,40 @@
-"""The real images for arm64: built, started, proved and smoke-checked under QEMU."""
+"""The real images for arm64: built, started, proved and smoke-checked under QEMU.
+
+Each test leaves in the build cache what the next one needs, so that they can be run one at a time.
+"""
 
 import json
 
 import pytest
 
+from bakeproof.host.build import debian_base, platforms
 from support.cli import bakeproof
 from support.images import run_in
+from support.rehearsal import bake
 
 # Under an emulator, FlashInfer's compile would take hours.
 ENV = {"DEVICES": "none"}
 
 
 @pytest.fixture(scope="module", params=["cann-rehearsal", "cuda"])
-def built(request):
-    result = bakeproof("build", "--platform=linux/arm64", "--format=json", request.param, env=ENV)
+def target(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def built(target):
+    result = bakeproof("build", "--platform=linux/arm64", "--format=json", target, env=ENV)
     assert result.returncode == 0, result.stderr[-8000:]
     (image,) = json.loads(result.stdout)["images"]
     return image
+
+
+@pytest.mark.parametrize("stage", ["finished", "baseline"])
+def test_its_stages_build(docker, monkeypatch, target, stage):
+    monkeypatch.setenv(platforms.VARIABLE, "linux/arm64")
+    options = (f"--set={target}.target={stage}", f"--set={target}.output=type=cacheonly")
+    result = bake(docker, target, *options, **ENV, DEBIAN_IMAGE=debian_base.ensure(docker))
+    assert result.returncode == 0, result.stderr[-8000:]
 
 
 def test_its_gate_saw_it_serve(docker, built):
