@@ -44,7 +44,7 @@ test: lint test-fast ## Lint, then build the real images and test them
 	BAKEPROOF_TEST_NO_BUILD=1 $(PYTEST) --numprocesses=2 --dist=loadfile --durations=20 \
 		-m "not long" tests/images tests/engine
 
-test-full: setup ## Run the long tests, or some of their parts: PARTS="pods arm64-cann"
+test-full: setup ## Run the long tests, or some of their parts: PARTS="pods guide"
 	@scripts/run-parts test-full $(PARTS)
 
 test-device: setup ## Serve a request on this host's GPU or NPU
