@@ -20,8 +20,8 @@ def test_every_file_of_long_tests_is_in_a_part():
 
 def test_each_test_of_the_emulated_images_is_in_one_part():
     def collected(*options):
-        command = [sys.executable, "-m", "pytest", "--collect-only", "-q", EMULATED, *options]
-        output = subprocess.check_output(command, cwd=REPOSITORY, text=True)
+        command = [sys.executable, "-m", "pytest", "--collect-only", "--verbosity=-1", EMULATED]
+        output = subprocess.check_output([*command, *options], cwd=REPOSITORY, text=True)
         return [line for line in output.splitlines() if "::" in line]
 
     filters = re.findall(rf"{EMULATED} -k '(.+)'", SCRIPT.read_text())
