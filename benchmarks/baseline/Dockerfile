@@ -14,9 +14,8 @@ ENV PATH=/opt/venv/bin:$PATH
 RUN --mount=from=tools,source=/tools,target=/run/tools \
     --mount=source=dockerfiles/cuda,target=/run/cuda \
     --mount=type=secret,id=ca --mount=type=secret,id=index \
-    /run/tools/bin/with-network uv pip install --compile-bytecode \
-        --requirements /run/cuda/cuda.lock --overrides /run/cuda/overrides.txt \
-        --excludes /run/cuda/excludes.txt
+    /run/tools/bin/with-network uv pip install --compile-bytecode --no-deps \
+        --requirements /run/cuda/cuda.lock
 ENV CUDA_HOME=/usr/local/cuda PATH=$PATH:/usr/local/cuda/bin VLLM_NO_USAGE_STATS=1
 RUN --mount=source=dockerfiles/cuda/make_cuda_home.py,target=/run/make_cuda_home.py \
     python3 -IB /run/make_cuda_home.py "$CUDA_HOME" \
